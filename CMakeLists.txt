@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.18)
+project(cotenant VERSION 0.1.0 LANGUAGES C ASM)
+
+option(COTENANT_WERROR "Treat compiler warnings as errors" OFF)
+set(COTENANT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The build folder is copied to other machines, so nothing in it may name its own place.
+set(CMAKE_SKIP_RPATH ON)
+
+add_compile_definitions(_GNU_SOURCE COTENANT_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow $<$<BOOL:${COTENANT_WERROR}>:-Werror>)
+if(COTENANT_SANITIZE)
+  add_compile_options(-fsanitize=${COTENANT_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${COTENANT_SANITIZE})
+endif()
+include_directories(src)
+
+set(BIN_DIR ${PROJECT_BINARY_DIR}/bin)
+set(LIB_DIR ${PROJECT_BINARY_DIR}/lib)
+
+include(cmake/Dependencies.cmake)
+enable_testing()
+
+foreach(part src/common src/preload src/policy src/daemon src/cli
+             tests/sim tests/driver tests/unit tests/system bench)
+  add_subdirectory(${part})
+endforeach()

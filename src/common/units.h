@@ -1,0 +1,19 @@
+/* Sizes and durations, read as people type them and written as people read them. */
+#pragma once
+
+#include "common/base.h"
+
+/*
+ * The parsers return NULL, or a static text with the reason for the refusal and an example.
+ * A percentage is taken of `whole`, and refused where that is zero.
+ */
+const char *units_parse_size(const char *text, uint64_t whole, uint64_t *bytes);
+const char *units_parse_duration(const char *text, uint64_t *nanoseconds);
+
+/* Returned by value, so that `units_size(n).text` can stand in an argument list. */
+struct units_text {
+    char text[32];
+};
+
+struct units_text units_size(uint64_t bytes);           /* "1.5 GiB" */
+struct units_text units_duration(uint64_t nanoseconds); /* "1.5 s" */

@@ -1,0 +1,207 @@
+/*
+ * What a tenant and the daemon say to each other over the tenant socket (a Unix stream).
+ *
+ * A message is a header and a payload in the machine's byte order. The header and WIRE_REFUSED
+ * never change, so any two versions can say which of them to upgrade. Within a version, payloads
+ * only grow at the end: a reader ignores bytes and types that it does not know, and takes missing
+ * bytes as zero.
+ *
+ * After its hello a tenant sends only reports, each its whole state. So a report may replace one
+ * that is not sent yet, and the first one tells a new daemon everything.
+ *
+ * Arrays of GPUs are indexed as the hello lists them: by the tenant's own CUDA ordinals.
+ */
+#pragma once
+
+#include "common/base.h"
+
+#define WIRE_MAGIC 0x544e5443U /* "CTNT" */
+#define WIRE_VERSION 1
+#define WIRE_MAX_PAYLOAD 4096
+#define WIRE_NAME_SIZE 128
+#define WIRE_TEXT_SIZE 192
+#define WIRE_UUID_SIZE 16
+
+enum wire_type {
+    WIRE_REFUSED = 1, /* daemon: why it hangs up */
+    WIRE_HELLO,       /* tenant: first message */
+    WIRE_WELCOME,     /* daemon: answers the hello */
+    WIRE_REPORT,      /* tenant: after the welcome, and whenever its state changes */
+    WIRE_GRANT,       /* daemon: more room */
+    WIRE_VERDICT,     /* daemon: a wait ends without all the room */
+    WIRE_ORDER,       /* daemon: something to carry out */
+    WIRE_FIGURES,     /* daemon: what to tell the program about its memory */
+};
+
+struct wire_header {
+    uint32_t magic;
+    uint16_t version;
+    uint16_t type;
+    uint32_t length; /* of the payload */
+};
+
+struct wire_refused {
+    char reason[WIRE_TEXT_SIZE];
+};
+
+/* Names only group the tenants of one identity, which the daemon takes from the socket. */
+struct wire_hello {
+    char job_id[WIRE_NAME_SIZE]; /* empty: the daemon works out the job from the peer */
+    char job_name[WIRE_NAME_SIZE];
+    char gang[WIRE_NAME_SIZE]; /* empty: none */
+    uint32_t gpu_count;
+    uint8_t uuids[MAX_GPUS][WIRE_UUID_SIZE];
+};
+
+struct wire_welcome {
+    uint32_t managed; /* a bit for each GPU; the tenant leaves the others to the driver */
+};
+
+/*
+ * Room is the device memory that a tenant may fill with extents. Only a grant raises it, and only
+ * the tenant lowers it, once the memory is released. So at any moment the room of a tenant is at
+ * most `room` + (all that was granted on this connection - `granted`).
+ */
+struct wire_holding {
+    uint64_t granted;  /* the sum of the grants received on this connection */
+    uint64_t room;     /* at least `resident`; a new daemon takes it as it comes */
+    uint64_t resident; /* these three add up to what the program has allocated */
+    uint64_t swapped;
+    uint64_t spilled;
+    uint64_t fixed;    /* the part of `resident` that cannot move */
+    uint64_t growth;   /* wanted beyond what it holds; unused room up to this much is spoken for */
+    uint64_t contexts; /* live ones; the memory that they take is overhead, outside room */
+};
+
+enum wire_flag {
+    /*
+     * A call waits until room >= resident + swapped + growth on every GPU, or for a verdict on
+     * `ask`. Cleared once it has that and its extents are back, which is when a turn starts.
+     */
+    WIRE_WAITING = 1 << 0,
+    /* The growth is a guess at what the driver needs for itself: as much as can be had will do. */
+    WIRE_GUESS = 1 << 1,
+    /* It waits inside a stream capture, so it cannot be moved until it is served. */
+    WIRE_CAPTURING = 1 << 2,
+    /* Extents are being made or released, so the driver's figures and `resident` may disagree. */
+    WIRE_CHANGING = 1 << 3,
+};
+
+enum wire_outcome {
+    WIRE_DONE,
+    WIRE_TIMED_OUT, /* queued work or a capture outlasted the deadline; the gate is open again */
+    WIRE_NO_HOST,   /* the host cannot hold the eviction; nothing was moved */
+    WIRE_FAILED,    /* nothing is lost; `detail` says why */
+};
+
+struct wire_report {
+    uint32_t flags;
+    uint32_t ask;           /* numbers the waits: a new value is a new request */
+    uint32_t figures_asked; /* a new value asks for WIRE_FIGURES */
+    uint32_t order_done;    /* the serial of the last order carried out on this connection */
+    uint32_t outcome;       /* of that order */
+    uint32_t unused;
+    uint64_t idle; /* that order's answer, if it was a probe: nanoseconds, and zero when busy */
+
+    uint64_t evictions; /* counters run from the tenant's start */
+    uint64_t copied_out;
+    uint64_t copied_in;
+    uint64_t waited;   /* nanoseconds, over the waits that have ended */
+    uint64_t handover; /* nanoseconds spent swapping out and in */
+
+    uint64_t host_bytes; /* RAM that holds its copies, spilled extents left out */
+    uint64_t kept_bytes; /* the part of that behind resident extents: reused by the next eviction */
+    uint64_t disk_bytes;
+
+    struct wire_holding gpus[MAX_GPUS];
+    char detail[WIRE_TEXT_SIZE];
+};
+
+/* A tenant with swapped extents starts to bring them in as each grant arrives. */
+struct wire_grant {
+    uint64_t bytes[MAX_GPUS];
+    uint32_t drop_copies; /* host RAM is short: free each host copy as its extent lands */
+    uint32_t unused;
+};
+
+enum wire_verdict_kind {
+    WIRE_DENY,  /* the growth cannot be met: its call fails with out-of-memory */
+    WIRE_SHORT, /* there is no more room: spill the rest, or for a guess, try with what there is */
+};
+
+struct wire_verdict {
+    uint32_t ask;
+    uint32_t kind;
+    uint64_t host_bytes; /* the most new RAM that the spill may take */
+};
+
+/*
+ * A tenant has one order at a time, and answers each by `order_done`. All but a probe and a trim
+ * drain it first, and may time out.
+ */
+enum wire_order_kind {
+    /* Say how long it has been idle. */
+    WIRE_PROBE,
+    /* Give back the room that is neither used nor spoken for. The program is not held up. */
+    WIRE_TRIM,
+    /*
+     * Give back `bytes` of room, or all that can move if that is less: unused room first, then
+     * whole extents, with a report after each. UINT64_MAX means everything.
+     */
+    WIRE_EVICT,
+    /* Drain, and stay closed until the next order, or a few seconds past the deadline. For gangs. */
+    WIRE_DRAIN,
+    /* End a WIRE_DRAIN without evicting. */
+    WIRE_REOPEN,
+    /* Move spilled extents into the unused room. */
+    WIRE_RECALL,
+    /* Free the host copies that are kept behind resident extents. */
+    WIRE_DROP_COPIES,
+};
+
+struct wire_order {
+    uint32_t serial; /* never zero */
+    uint32_t kind;
+    uint64_t deadline;   /* nanoseconds that the drain may take */
+    uint64_t host_bytes; /* the most new RAM that an eviction may take */
+    uint64_t bytes[MAX_GPUS];
+};
+
+/* The program is told that `limit` - `charged` - its own extents is free. */
+struct wire_figures {
+    uint32_t asked; /* the `figures_asked` that this answers */
+    uint32_t unused;
+    struct {
+        uint64_t limit;   /* the card, less the driver's reserve and foreign memory */
+        uint64_t charged; /* its own overhead, and all that the other tenants of its job hold */
+    } gpus[MAX_GPUS];
+};
+
+/* Any payload that this version knows. */
+union wire_payload {
+    struct wire_refused refused;
+    struct wire_hello hello;
+    struct wire_welcome welcome;
+    struct wire_report report;
+    struct wire_grant grant;
+    struct wire_verdict verdict;
+    struct wire_order order;
+    struct wire_figures figures;
+};
+
+struct wire_message {
+    uint16_t version;
+    uint16_t type;
+    union wire_payload as;
+};
+
+#define WIRE_MAX_MESSAGE (sizeof(struct wire_header) + WIRE_MAX_PAYLOAD)
+
+/* Writes one message into `out`, of WIRE_MAX_MESSAGE bytes. Returns its length. */
+size_t wire_encode(uint8_t *out, enum wire_type type, const void *payload, size_t size);
+
+/*
+ * Reads the first message of `bytes`. Returns its length, 0 if more bytes are needed, or -1 if
+ * they are no message. Texts come back terminated and counts bounded; other values are unchecked.
+ */
+ptrdiff_t wire_decode(const uint8_t *bytes, size_t size, struct wire_message *message);

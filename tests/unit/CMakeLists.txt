@@ -1,0 +1,17 @@
+# Each folder here holds the cmocka tests of the source folder of the same name.
+function(add_unit_tests)
+  get_filename_component(part ${CMAKE_CURRENT_SOURCE_DIR} NAME)
+  file(GLOB sources CONFIGURE_DEPENDS test_*.c)
+  foreach(source ${sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${part}_${name} ${source})
+    target_link_libraries(${part}_${name} PRIVATE ${ARGN} cmocka)
+    add_test(NAME unit/${part}/${name} COMMAND ${part}_${name})
+  endforeach()
+endfunction()
+
+file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(part ${parts})
+  get_filename_component(part ${part} DIRECTORY)
+  add_subdirectory(${part})
+endforeach()
