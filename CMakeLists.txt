@@ -30,7 +30,7 @@ set(LIB_DIR ${PROJECT_BINARY_DIR}/lib)
 include(cmake/Dependencies.cmake)
 enable_testing()
 
-foreach(part src/common src/preload src/policy src/daemon src/cli
+foreach(part src/common src/preload src/gpus src/policy src/daemon src/cli
              tests/sim tests/driver tests/unit tests/system bench)
   add_subdirectory(${part})
 endforeach()

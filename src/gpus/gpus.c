@@ -1,0 +1,193 @@
+#include "gpus/gpus.h"
+
+#include <ctype.h>
+#include <dlfcn.h>
+#include <nvml.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define NVML_CALLS(X)                \
+    X(nvmlInit_v2)                   \
+    X(nvmlErrorString)               \
+    X(nvmlDeviceGetCount_v2)         \
+    X(nvmlDeviceGetHandleByIndex_v2) \
+    X(nvmlDeviceGetUUID)             \
+    X(nvmlDeviceGetName)             \
+    X(nvmlDeviceGetMemoryInfo_v2)    \
+    X(nvmlDeviceGetComputeRunningProcesses_v3)
+
+static struct {
+#define DECLARE(name) __typeof__(name) *(name);
+    NVML_CALLS(DECLARE)
+#undef DECLARE
+} nvml;
+
+static struct gpus_device devices[MAX_GPUS];
+static nvmlDevice_t handles[MAX_GPUS];
+static unsigned device_count;
+static char problem[256];
+
+/* The last reading, sorted by pid. */
+static nvmlProcessInfo_t *processes;
+static unsigned process_count, process_capacity;
+
+static const char *load(void)
+{
+    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return "no NVIDIA driver found: libnvidia-ml.so.1 does not load";
+#define LOAD(name)                     \
+    nvml.name = dlsym(library, #name); \
+    if (!nvml.name)                    \
+        return "the NVIDIA driver is too old: it lacks " #name;
+    NVML_CALLS(LOAD)
+#undef LOAD
+    return NULL;
+}
+
+/* From "GPU-01234567-89ab-...". */
+static bool parse_uuid(struct gpus_device *device)
+{
+    const char *text = strchr(device->uuid_text, '-');
+    for (size_t i = 0; text && i < sizeof(device->uuid); i++, text += 2) {
+        text += *text == '-';
+        if (!isxdigit((unsigned char)text[0]) || !isxdigit((unsigned char)text[1]))
+            return false;
+        device->uuid[i] = (uint8_t)strtoul((char[]){text[0], text[1], '\0'}, NULL, 16);
+    }
+    return text != NULL;
+}
+
+/* A GPU that is lost, or closed to this user, is left out. */
+static void add_device(unsigned index)
+{
+    struct gpus_device *device = &devices[device_count];
+    nvmlDevice_t handle;
+    *device = (struct gpus_device){.index = index};
+    if (nvml.nvmlDeviceGetHandleByIndex_v2(index, &handle) != NVML_SUCCESS ||
+        nvml.nvmlDeviceGetUUID(handle, device->uuid_text, sizeof(device->uuid_text)) !=
+            NVML_SUCCESS ||
+        !parse_uuid(device))
+        return;
+    if (nvml.nvmlDeviceGetName(handle, device->name, sizeof(device->name)) != NVML_SUCCESS)
+        device->name[0] = '\0';
+    handles[device_count++] = handle;
+}
+
+const char *gpus_open(void)
+{
+    if (device_count)
+        return NULL;
+    const char *error = load();
+    if (error)
+        return error;
+
+    unsigned count = 0;
+    nvmlReturn_t status = nvml.nvmlInit_v2();
+    if (status == NVML_SUCCESS)
+        status = nvml.nvmlDeviceGetCount_v2(&count);
+    if (status != NVML_SUCCESS) {
+        snprintf(problem, sizeof(problem), "no GPU found: the NVIDIA driver says \"%s\"",
+                 nvml.nvmlErrorString(status));
+        return problem;
+    }
+    for (unsigned index = 0; index < count && device_count < MAX_GPUS; index++)
+        add_device(index);
+    return device_count ? NULL : "no GPU found: the NVIDIA driver lists none";
+}
+
+unsigned gpus_count(void)
+{
+    return device_count;
+}
+
+const struct gpus_device *gpus_device(unsigned gpu)
+{
+    return &devices[gpu];
+}
+
+bool gpus_read_memory(unsigned gpu, struct gpus_memory *memory)
+{
+    nvmlMemory_v2_t info = {.version = nvmlMemory_v2};
+    if (nvml.nvmlDeviceGetMemoryInfo_v2(handles[gpu], &info) != NVML_SUCCESS)
+        return false;
+    memory->total = info.total;
+    memory->reserved = min_u64(info.reserved, info.total);
+    /* Taken from `free`, so that the parts add up however the driver rounds. */
+    memory->used = less_u64(memory->total - memory->reserved, info.free);
+    return true;
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+    unsigned left = ((const nvmlProcessInfo_t *)a)->pid;
+    unsigned right = ((const nvmlProcessInfo_t *)b)->pid;
+    return (left > right) - (left < right);
+}
+
+void gpus_read_processes(unsigned gpu)
+{
+    process_count = 0;
+    /* The list may grow between the call that sizes it and the one that fills it. */
+    for (unsigned attempt = 0, wanted = 64; attempt < 4; attempt++) {
+        if (wanted > process_capacity) {
+            nvmlProcessInfo_t *larger = reallocarray(processes, wanted, sizeof(*processes));
+            if (!larger)
+                return;
+            processes = larger;
+            process_capacity = wanted;
+        }
+        unsigned count = process_capacity;
+        nvmlReturn_t status =
+            nvml.nvmlDeviceGetComputeRunningProcesses_v3(handles[gpu], &count, processes);
+        if (status == NVML_SUCCESS) {
+            process_count = count;
+            qsort(processes, count, sizeof(*processes), compare_pids);
+        }
+        if (status != NVML_ERROR_INSUFFICIENT_SIZE)
+            return;
+        wanted = 2 * (count > process_capacity ? count : process_capacity);
+    }
+}
+
+uint64_t gpus_process_bytes(pid_t pid)
+{
+    if (pid <= 0 || !process_count)
+        return GPUS_UNKNOWN;
+    nvmlProcessInfo_t key = {.pid = (unsigned)pid};
+    const nvmlProcessInfo_t *found =
+        bsearch(&key, processes, process_count, sizeof(key), compare_pids);
+    /* NVML's "not available" is all ones too. */
+    return found ? found->usedGpuMemory : GPUS_UNKNOWN;
+}
+
+static json_t *figure(bool known, uint64_t bytes)
+{
+    return known ? json_integer((json_int_t)bytes) : json_null();
+}
+
+json_t *gpus_describe(unsigned gpu, const struct gpus_memory *memory, uint64_t tenant_bytes)
+{
+    const struct gpus_device *device = &devices[gpu];
+    bool known = memory != NULL;
+    struct gpus_memory read = known ? *memory : (struct gpus_memory){0};
+    uint64_t tenants = min_u64(tenant_bytes, read.used);
+    return json_pack("{si ss so? so so so so so}", "index", (int)device->index, "uuid",
+                     device->uuid_text, "name", device->name[0] ? json_string(device->name) : NULL,
+                     "total_bytes", figure(known, read.total), "reserved_bytes",
+                     figure(known, read.reserved), "tenant_bytes", figure(known, tenants),
+                     "foreign_bytes", figure(known, read.used - tenants), "free_bytes",
+                     figure(known, read.total - read.reserved - read.used));
+}
+
+json_t *gpus_describe_unmanaged(void)
+{
+    json_t *list = json_array();
+    for (unsigned gpu = 0; gpu < device_count; gpu++) {
+        struct gpus_memory memory;
+        bool known = gpus_read_memory(gpu, &memory);
+        json_array_append_new(list, gpus_describe(gpu, known ? &memory : NULL, 0));
+    }
+    return list;
+}

@@ -1,0 +1,43 @@
+/* The machine's GPUs as NVML shows them. Loads NVML at run time and creates no CUDA context. */
+#pragma once
+
+#include "common/base.h"
+
+#include <jansson.h>
+#include <sys/types.h>
+
+#define GPUS_UNKNOWN UINT64_MAX
+
+struct gpus_device {
+    unsigned index; /* as nvidia-smi shows it */
+    uint8_t uuid[16];
+    char uuid_text[96];
+    char name[96];
+};
+
+/* What is left of `total` is free. */
+struct gpus_memory {
+    uint64_t total;
+    uint64_t reserved;
+    uint64_t used;
+};
+
+/* Returns NULL, or one line that says why there is no GPU to use. Call it before the others. */
+const char *gpus_open(void);
+
+unsigned gpus_count(void);
+const struct gpus_device *gpus_device(unsigned gpu);
+
+bool gpus_read_memory(unsigned gpu, struct gpus_memory *memory);
+
+/* Reads the processes that compute on `gpu`; a failure leaves none. */
+void gpus_read_processes(unsigned gpu);
+
+/* What the last such reading gave `pid` of the driver's pid namespace, or GPUS_UNKNOWN. */
+uint64_t gpus_process_bytes(pid_t pid);
+
+/* One element of the status's `gpus` array. With a NULL `memory` its figures are null. */
+json_t *gpus_describe(unsigned gpu, const struct gpus_memory *memory, uint64_t tenant_bytes);
+
+/* The whole array, with all use as foreign. */
+json_t *gpus_describe_unmanaged(void);
