@@ -1,0 +1,45 @@
+"""Fixtures that give a test its own machine. COTENANT_BUILD names the build folder."""
+
+import os
+
+import pytest
+from harness import Machine, SimulatedMachine, have_gpu
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        if not have_gpu():
+            pytest.skip("needs a real GPU")
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            pytest.skip("needs the whole GPU: run it without -n")
+
+
+def close_after_test(request, machine):
+    # pytest shows what is printed here when the test has failed, or under -rA.
+    request.addfinalizer(lambda: print(machine.close()))
+    return machine
+
+
+@pytest.fixture
+def simulate(request):
+    """Makes simulated machines: simulate(memory="1G", gpus=2, link="1G", driver=525)."""
+    return lambda **options: close_after_test(request, SimulatedMachine(**options))
+
+
+@pytest.fixture
+def machine(simulate):
+    """A simulated machine with one GPU of 512 MiB."""
+    return simulate()
+
+
+@pytest.fixture
+def real_machine(request):
+    """The real GPU, for tests marked `gpu`."""
+    return close_after_test(request, Machine())
+
+
+@pytest.fixture(params=["simulated", pytest.param("real", marks=pytest.mark.gpu)])
+def any_machine(request):
+    """Runs the test on both."""
+    return request.getfixturevalue("real_machine" if request.param == "real" else "machine")

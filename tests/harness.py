@@ -1,0 +1,322 @@
+"""Machines, simulated or real, on which the tests and the benchmark run programs.
+
+Every wait has a timeout, and closing a machine ends all that was started on it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import shlex
+import shutil
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+MIB = 1 << 20
+GIB = 1 << 30
+TIMEOUT = 60.0
+OUT_OF_MEMORY = 2
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("COTENANT_BUILD") or ROOT / "build").resolve()
+COTENANT = BUILD / "bin" / "cotenant"
+LIBRARY = BUILD / "lib" / "libcotenant.so"
+PROGRAMS = BUILD / "tests"
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+
+def wait_until(condition: Callable[[], T | None], what: str, timeout: float = TIMEOUT) -> T:
+    """Returns the first true value of `condition`."""
+    deadline = time.monotonic() + timeout
+    pause = 0.001
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout:g} s for {what}")
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.02)
+    return value
+
+
+@functools.cache
+def have_gpu() -> bool:
+    probe = "import ctypes, sys; sys.exit(ctypes.CDLL('libcuda.so.1').cuInit(0))"
+    command = [sys.executable, "-c", probe]
+    done = subprocess.run(command, capture_output=True, timeout=TIMEOUT, check=False)
+    return done.returncode == 0
+
+
+def is_alive(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+class Child:
+    """A process with a pipe for input. Its output goes to files, so that it never blocks."""
+
+    def __init__(self, argv: Sequence[object], env: Mapping[str, str], files: Path) -> None:
+        self.argv = [str(word) for word in argv]
+        self._stdout, self._stderr = files.with_suffix(".out"), files.with_suffix(".err")
+        self._lines_read = 0
+        with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
+            self.process = subprocess.Popen(
+                self.argv, env=env, bufsize=0, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr
+            )
+        self.pid = self.process.pid
+
+    @property
+    def stdout(self) -> str:
+        return self._stdout.read_text(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self._stderr.read_text(errors="replace")
+
+    @property
+    def returncode(self) -> int | None:
+        """None while it runs; minus the signal's number if one ended it."""
+        return self.process.poll()
+
+    def send(self, line: str) -> None:
+        assert self.process.stdin
+        self.process.stdin.write(f"{line}\n".encode())
+
+    def read_line(self, timeout: float = TIMEOUT) -> str:
+        """The next whole line of its standard output."""
+
+        def unread() -> list[str]:
+            ended = self.returncode is not None
+            lines = self.stdout.split("\n")[self._lines_read : -1]
+            if ended and not lines:
+                raise EOFError(f"no more output from {self}")
+            return lines
+
+        line = wait_until(unread, f"a line from {self.pid}", timeout)[0]
+        self._lines_read += 1
+        return line
+
+    def wait(self, timeout: float = TIMEOUT) -> int:
+        """Closes its input and returns its exit status."""
+        assert self.process.stdin
+        self.process.stdin.close()
+        return self.process.wait(timeout)
+
+    def finish(self, timeout: float = TIMEOUT) -> Child:
+        """The same, but it must succeed."""
+        if self.wait(timeout) != 0:
+            raise AssertionError(f"failed: {self}")
+        return self
+
+    def end(self) -> None:
+        """SIGTERM comes first, so that a program can say where it hangs."""
+        for number, patience in (signal.SIGTERM, 2.0), (signal.SIGKILL, 20.0):
+            self.process.send_signal(number)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.wait(patience)
+                return
+
+    def __str__(self) -> str:
+        state = "running" if self.returncode is None else f"status {self.returncode}"
+        head = f"[{self.pid}, {state}] {shlex.join(self.argv)}"
+        parts = head, self.stdout[-6000:], self.stderr[-6000:]
+        return "\n".join(part.rstrip() for part in parts if part)
+
+
+class Workload:
+    """Drives tests/system/workload.c, which lists the commands."""
+
+    def __init__(self, child: Child, timeout: float) -> None:
+        self.child, self.pid, self.timeout = child, child.pid, timeout
+
+    def send(self, *words: object) -> None:
+        self.child.send(" ".join(map(str, words)))
+
+    def reply(self, status: int = 0) -> Json:
+        """The answer to the oldest open command, whose driver status must be `status`."""
+        answer: Json = json.loads(self.child.read_line(self.timeout))
+        if answer["status"] != status or answer.get("intact") is False:
+            raise AssertionError(f"expected status {status} and intact data from {self.child}")
+        return answer
+
+    def ask(self, *words: object, status: int = 0) -> Json:
+        self.send(*words)
+        return self.reply(status)
+
+    def hold(self, size: int) -> int:
+        """Allocates and fills a buffer, and returns its number."""
+        buffer = int(self.ask("alloc", size)["buffer"])
+        self.ask("fill")
+        return buffer
+
+    def free_bytes(self) -> int:
+        return int(self.ask("meminfo")["free"])
+
+
+class Machine:
+    """A private runtime folder, and so a private daemon, on the real driver."""
+
+    simulated = False
+    timeout = 30.0
+
+    def __init__(self) -> None:
+        # Not under pytest's own folders: a socket's path must be short.
+        self.folder = Path(tempfile.mkdtemp(prefix="cotenant-test-"))
+        self.children: list[Child] = []
+        self._started = 0
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith("COTENANT_")}
+        self.env["COTENANT_RUNTIME_DIR"] = str(self.folder / "run")
+        if "COTENANT_LOG" in os.environ:
+            self.env["COTENANT_LOG"] = os.environ["COTENANT_LOG"]
+        # Reports go to files, so that those of a detached daemon are seen too.
+        log = f"log_path={self.folder}/sanitizer"
+        for name, options in {
+            "ASAN_OPTIONS": f"{log}:verify_asan_link_order=0:protect_shadow_gap=0",
+            "UBSAN_OPTIONS": f"{log}:print_stacktrace=1",
+            "TSAN_OPTIONS": log,
+        }.items():
+            self.env[name] = ":".join(filter(None, [self.env.get(name), options]))
+
+    @property
+    def runtime_dir(self) -> Path:
+        return Path(self.env["COTENANT_RUNTIME_DIR"])
+
+    def _start(self, argv: Sequence[object], env: Mapping[str, str]) -> Child:
+        self._started += 1
+        return Child(argv, env, self.folder / str(self._started))
+
+    def spawn(
+        self,
+        *argv: object,
+        cotenant: bool = False,
+        options: Sequence[object] = (),
+        env: Mapping[str, object] | None = None,
+    ) -> Child:
+        """Starts a program, if asked under `cotenant run OPTIONS`. None in `env` unsets."""
+        prefix = [COTENANT, "run", *options, "--"] if cotenant else []
+        merged = {k: str(v) for k, v in {**self.env, **(env or {})}.items() if v is not None}
+        self.children.append(self._start([*prefix, *argv], merged))
+        return self.children[-1]
+
+    def run(self, *argv: object, check: bool = True, timeout: float = 0, **how: Any) -> Child:
+        """Like spawn, but waits for the end, which must be a success if `check` is set."""
+        child = self.spawn(*argv, **how)
+        (child.finish if check else child.wait)(timeout or self.timeout)
+        return child
+
+    def cli(self, *argv: object, **how: Any) -> Child:
+        """Runs `cotenant ARGV`."""
+        return self.run(COTENANT, *argv, **how)
+
+    def status(self) -> Json:
+        status: Json = json.loads(self.cli("status", "--json").stdout)
+        self.children.pop()  # polling would drown the transcript
+        return status
+
+    def tenant(self, pid: int) -> Json:
+        """A tenant's entry in the status, with the figures of its first GPU merged in."""
+        status = self.status()
+        for tenant in status["tenants"]:
+            if tenant["pid"] == pid:
+                return {**next(iter(tenant["gpus"]), {}), **tenant}
+        raise AssertionError(f"{pid} is no tenant: {status}")
+
+    def evict(self, who: object) -> Child:
+        return self.cli("evict", who)
+
+    def wait_until(self, condition: Callable[[], T | None], what: str, timeout: float = 0) -> T:
+        return wait_until(condition, what, timeout or self.timeout)
+
+    def workload(self, *, gpu: int = 0, cotenant: bool = True, **how: Any) -> Workload:
+        """Starts a workload, and waits until it has a context."""
+        child = self.spawn(PROGRAMS / "workload", cotenant=cotenant, **how)
+        workload = Workload(child, self.timeout)
+        workload.ask("context", gpu)
+        return workload
+
+    def shrink(self, size: int) -> Workload:
+        """Takes all but `size` of the first GPU's free memory, as a foreign program."""
+        holder = self.workload(cotenant=False)
+        excess = holder.free_bytes() - size
+        if excess < 0:
+            raise AssertionError(f"the card has only {size + excess} bytes free, not {size}")
+        if excess > 0:
+            holder.ask("alloc", excess)
+        return holder
+
+    def daemon_pid(self) -> int | None:
+        """Who listens in the runtime folder, as the kernel tells it."""
+        with socket.socket(socket.AF_UNIX) as link:
+            link.settimeout(2)
+            try:
+                link.connect(str(self.runtime_dir / "control.sock"))
+            except OSError:
+                return None
+            peer = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
+        return int(struct.unpack("3i", peer)[0]) or None
+
+    def end_daemon(self) -> None:
+        if pid := self.daemon_pid():
+            os.kill(pid, signal.SIGTERM)
+            try:
+                wait_until(lambda: not is_alive(pid), "the daemon to end", 5)
+            except TimeoutError:
+                os.kill(pid, signal.SIGKILL)
+
+    def _power_off(self) -> None:
+        """Runs once the children and the daemon are gone."""
+
+    def close(self) -> str:
+        """Ends everything, and returns what was printed. Raises on a sanitizer's report."""
+        if any(child.returncode is None for child in self.children) and self.daemon_pid():
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.cli("status", "--json", check=False, timeout=2)
+        for child in reversed(self.children):
+            child.end()
+        transcript = [str(child) for child in self.children]
+        self.end_daemon()
+        for log in self.runtime_dir.glob("*.log"):
+            transcript.append(f"{log.name}:\n{log.read_text(errors='replace')[-6000:]}")
+        self._power_off()
+        reports = [path.read_text(errors="replace") for path in self.folder.glob("sanitizer.*")]
+        shutil.rmtree(self.folder, ignore_errors=True)
+        if any(reports):
+            raise AssertionError("\n".join(transcript + reports))
+        return "\n".join(transcript)
+
+
+class SimulatedMachine(Machine):
+    """Keeps one cotenant-sim alive, and gives its environment to every child."""
+
+    simulated = True
+    timeout = TIMEOUT
+
+    def __init__(self, memory: object = "512M", **options: object) -> None:
+        """The options are those of cotenant-sim: memory, gpus, link, driver."""
+        super().__init__()
+        flags = [w for k, v in {"memory": memory, **options}.items() for w in (f"--{k}", v)]
+        show = "import json, os; print(json.dumps(dict(os.environ)), flush=True); os.read(0, 1)"
+        keeper = [sys.executable, "-S", "-c", show]
+        self._keeper = self._start([BUILD / "bin/cotenant-sim", *flags, "--", *keeper], self.env)
+        try:
+            self.env = json.loads(self._keeper.read_line())
+        except BaseException:
+            self.close()
+            raise
+
+    def _power_off(self) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._keeper.wait(10)
+        self._keeper.end()
