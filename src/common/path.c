@@ -1,0 +1,127 @@
+#include "common/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static bool fits(int length)
+{
+    if (length >= 0 && length < PATH_MAX)
+        return true;
+    errno = ENAMETOOLONG;
+    return false;
+}
+
+bool path_join(char *out, const char *dir, const char *name)
+{
+    return fits(snprintf(out, PATH_MAX, "%s/%s", dir, name));
+}
+
+bool path_make_absolute(char *out, const char *path)
+{
+    if (*path == '/')
+        return fits(snprintf(out, PATH_MAX, "%s", path));
+    char here[PATH_MAX];
+    return getcwd(here, sizeof(here)) && path_join(out, here[1] ? here : "", path);
+}
+
+bool path_examine(const char *path, int flags, struct stat *status)
+{
+    *status = (struct stat){0};
+    return syscall(SYS_newfstatat, AT_FDCWD, path, status, flags) == 0;
+}
+
+/* A line of /proc/self/maps starts with "begin-end ", in hexadecimal. */
+static bool line_covers(const char *line, uintptr_t address)
+{
+    static const char digits[] = "0123456789abcdef";
+    uintptr_t bounds[2] = {0};
+    for (size_t i = 0; i < COUNT_OF(bounds) && *line; i++) {
+        for (const char *digit; *line && (digit = strchr(digits, *line)); line++)
+            bounds[i] = bounds[i] * 16 + (uintptr_t)(digit - digits);
+        line += *line == '-';
+    }
+    return bounds[0] <= address && address < bounds[1];
+}
+
+/* Unlike dladdr, the kernel gives the real path, which stays true after a change of directory. */
+bool path_in_installation(char *out, const char *name)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    if (!maps)
+        return false;
+    char *line = NULL;
+    size_t size = 0;
+    char *file = NULL;
+    while (!file && getline(&line, &size, maps) > 0) {
+        if (line_covers(line, (uintptr_t)path_in_installation))
+            file = strchr(line, '/');
+    }
+    fclose(maps);
+
+    for (int level = 0; file && *file && level < 2; level++)
+        *strrchr(file, '/') = '\0';
+    errno = ENOENT;
+    bool found = file && path_join(out, file, name);
+    free(line);
+    return found;
+}
+
+static bool can_run(const char *path)
+{
+    struct stat status;
+    if (!path_examine(path, 0, &status))
+        return false;
+    if (S_ISREG(status.st_mode))
+        return access(path, X_OK) == 0;
+    errno = S_ISDIR(status.st_mode) ? EISDIR : EACCES;
+    return false;
+}
+
+bool path_find_program(char *out, const char *name)
+{
+    if (strchr(name, '/'))
+        return fits(snprintf(out, PATH_MAX, "%s", name)) && can_run(out);
+
+    const char *dirs = getenv("PATH");
+    int reason = ENOENT;
+    for (const char *dir = dirs ? dirs : "/bin:/usr/bin";; dir++) {
+        int length = (int)strcspn(dir, ":");
+        /* An empty entry is the current folder. */
+        if (fits(snprintf(out, PATH_MAX, "%.*s%s/%s", length, dir, length ? "" : ".", name))) {
+            if (can_run(out))
+                return true;
+            if (errno == EACCES && access(out, F_OK) == 0)
+                reason = EACCES;
+        }
+        dir += length;
+        if (!*dir)
+            break;
+    }
+    errno = reason;
+    return false;
+}
+
+void path_without_library(char *out, const char *preload)
+{
+    /* The loader splits at both. */
+    static const char separators[] = ": ";
+    char *end = out;
+    while (*(preload += strspn(preload, separators))) {
+        size_t length = strcspn(preload, separators);
+        const char *slash = memrchr(preload, '/', length);
+        if (strncmp(slash ? slash + 1 : preload, PATH_LIBRARY_NAME, strlen(PATH_LIBRARY_NAME)) !=
+            0) {
+            if (end != out)
+                *end++ = ':';
+            end = mempcpy(end, preload, length);
+        }
+        preload += length;
+    }
+    *end = '\0';
+}

@@ -1,0 +1,25 @@
+/* File names: joining them, and finding programs and our own files. Buffers hold PATH_MAX bytes. */
+#pragma once
+
+#include "common/base.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#define PATH_LIBRARY_NAME "libcotenant.so"
+
+/* Each of these sets errno when it fails. */
+bool path_join(char *out, const char *dir, const char *name);
+bool path_make_absolute(char *out, const char *path);
+
+/* stat(2), or lstat with AT_SYMLINK_NOFOLLOW, whose symbols glibc has only since 2.33. */
+bool path_examine(const char *path, int flags, struct stat *status);
+
+/* `name` in the folder above that of the file that holds this code, such as "bin/cotenantd". */
+bool path_in_installation(char *out, const char *name);
+
+/* Finds a program as a shell does. errno is ENOENT if there is none, else why it cannot run. */
+bool path_find_program(char *out, const char *name);
+
+/* Copies a value of LD_PRELOAD without our library. `out` is as large as `preload`. */
+void path_without_library(char *out, const char *preload);

@@ -1,0 +1,31 @@
+/* What lies in the runtime folder; shared by the files that implement runtime.h. */
+#pragma once
+
+#include "common/runtime.h"
+
+#define RUNTIME_VARIABLE "COTENANT_RUNTIME_DIR"
+#define RUNTIME_SYSTEM_DIR "/run/cotenant"
+
+/* Sets the error and returns -1. Keeps errno, which the format may name as %m. */
+int runtime_fail(struct runtime *runtime, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* After runtime_connect failed: whether errno says only that no daemon listens there. */
+bool runtime_nobody_listens(int error);
+
+/* Refuses the user's private folder if somebody else could have filled it. */
+bool runtime_folder_check(struct runtime *runtime);
+
+bool runtime_folder_make(struct runtime *runtime);
+
+/* Whether only tenant/ is here, mounted from a machine that runs the daemon. */
+bool runtime_folder_is_borrowed(const char *dir);
+
+/* Whether a live daemon holds the claim, listening or not. Not for the daemon itself. */
+bool runtime_folder_is_claimed(const struct runtime *runtime);
+
+/* Opens a file of the folder, close-on-exec and above 2. A new one is the owner's alone. */
+int runtime_folder_open(const struct runtime *runtime, const char *name, int flags);
+
+/* Moves a descriptor out of the place of a standard stream that the program has closed. */
+int runtime_above_stdio(int fd);
