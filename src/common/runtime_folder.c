@@ -41,6 +41,11 @@ static void name_private_dir(char *out, size_t size)
     snprintf(out, size, "/tmp/cotenant-%u", geteuid());
 }
 
+void runtime_folder_choose_private(struct runtime *runtime)
+{
+    name_private_dir(runtime->dir, sizeof(runtime->dir));
+}
+
 static bool is_private(const struct runtime *runtime)
 {
     char dir[32];
@@ -112,7 +117,7 @@ bool runtime_locate(struct runtime *runtime, enum runtime_socket socket)
 
     snprintf(runtime->dir, sizeof(runtime->dir), RUNTIME_SYSTEM_DIR);
     if (!is_served(runtime, socket))
-        name_private_dir(runtime->dir, sizeof(runtime->dir));
+        runtime_folder_choose_private(runtime);
     return runtime_folder_check(runtime);
 }
 

@@ -1,4 +1,4 @@
-/* What lies in the runtime folder; shared by the files that implement runtime.h. */
+/* What lies in the runtime folder, beyond what runtime.h says. */
 #pragma once
 
 #include "common/runtime.h"
@@ -12,6 +12,8 @@ int runtime_fail(struct runtime *runtime, const char *format, ...)
 
 /* After runtime_connect failed: whether errno says only that no daemon listens there. */
 bool runtime_nobody_listens(int error);
+
+void runtime_folder_choose_private(struct runtime *runtime);
 
 /* Refuses the user's private folder if somebody else could have filled it. */
 bool runtime_folder_check(struct runtime *runtime);

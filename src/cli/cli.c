@@ -1,0 +1,76 @@
+#include "cli/cli.h"
+
+#include "common/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void *cli_allocated(void *memory)
+{
+    if (!memory) {
+        fputs("cotenant: out of memory\n", stderr);
+        exit(CLI_FAILED);
+    }
+    return memory;
+}
+
+static char *format_list(const char *format, va_list arguments)
+{
+    char *text;
+    return cli_allocated(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
+char *cli_format(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = format_list(format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+static void write_line(FILE *stream, const char *prefix, const char *format, va_list arguments)
+{
+    char *text = format_list(format, arguments);
+    text_make_harmless(text);
+    fprintf(stream, "%s%s\n", prefix, text);
+    free(text);
+}
+
+void cli_print(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    write_line(stdout, "", format, arguments);
+    va_end(arguments);
+}
+
+void cli_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    write_line(stderr, "cotenant: ", format, arguments);
+    va_end(arguments);
+}
+
+void cli_wrong_usage(const struct argp_state *state, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    write_line(stderr, "cotenant: ", format, arguments);
+    va_end(arguments);
+    argp_state_help(state, stderr, ARGP_HELP_SEE);
+    exit(CLI_WRONG_USAGE);
+}
+
+void cli_parse(const struct argp *argp, int argc, char **argv, void *input)
+{
+    argp_err_exit_status = CLI_WRONG_USAGE;
+    error_t error = argp_parse(argp, argc, argv, ARGP_IN_ORDER, NULL, input);
+    if (error) {
+        cli_error("cannot read the arguments: %s", strerror(error));
+        exit(CLI_FAILED);
+    }
+}

@@ -1,0 +1,191 @@
+#include "cli/control.h"
+
+#include "cli/cli.h"
+#include "common/clock.h"
+#include "common/runtime_folder.h"
+#include "common/units.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define PROTOCOL_VERSION 1
+#define ANSWER_PATIENCE (10 * SECOND)
+#define WORK_PATIENCE (1800 * SECOND)
+#define LIFE_SIGN_INTERVAL (2 * SECOND)
+#define LONGEST_REPLY (64 * MIB)
+
+/* As in a container that has only the tenant folder. */
+static bool serves_only_tenants(const struct runtime *runtime)
+{
+    return runtime_folder_is_borrowed(runtime->dir);
+}
+
+bool control_open(struct control *control, enum control_need need)
+{
+    struct runtime *runtime = &control->runtime;
+    if (!runtime_locate(runtime, RUNTIME_CONTROL)) {
+        cli_error("%s", runtime->error);
+        return false;
+    }
+    control->fd = need == CONTROL_STARTED ? runtime_connect_or_start(runtime, RUNTIME_CONTROL)
+                                          : runtime_connect(runtime, RUNTIME_CONTROL);
+    if (control->fd >= 0)
+        return true;
+
+    bool absent = runtime_nobody_listens(errno);
+    if (serves_only_tenants(runtime))
+        cli_error("only the tenant folder of %s is mounted here; type this where the daemon runs",
+                  runtime->dir);
+    else if (absent && need == CONTROL_OPTIONAL)
+        return true;
+    else if (absent && need == CONTROL_RUNNING)
+        cli_error("%s, so there are no tenants; start one with: cotenant run -- COMMAND",
+                  runtime->error);
+    else
+        cli_error("%s", runtime->error);
+    return false;
+}
+
+/* A failure shows in the reply: a daemon that turns a client away says why before it hangs up. */
+static void send_request(int fd, const char *command, json_t *fields)
+{
+    json_t *request =
+        cli_allocated(json_pack("{si ss}", "version", PROTOCOL_VERSION, "command", command));
+    json_object_update_new(request, fields);
+    char *text = cli_allocated(json_dumps(request, JSON_COMPACT));
+    char *line = cli_format("%s\n", text);
+    send(fd, line, strlen(line), MSG_NOSIGNAL | MSG_DONTWAIT);
+    free(line);
+    free(text);
+    json_decref(request);
+}
+
+static bool readable_by(int fd, uint64_t deadline)
+{
+    struct pollfd watch = {.fd = fd, .events = POLLIN};
+    int ready;
+    do {
+        struct timespec left = clock_timespec(less_u64(deadline, clock_now()));
+        ready = ppoll(&watch, 1, &left, NULL);
+    } while (ready < 0 && errno == EINTR);
+    return ready > 0;
+}
+
+static void report_silence(const struct control *control)
+{
+    struct ucred peer = {0};
+    getsockopt(control->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+    struct units_text waited = units_duration(ANSWER_PATIENCE);
+    if (peer.pid > 0)
+        cli_error("the daemon did not answer within %s; if it is stopped, type: kill -CONT %d",
+                  waited.text, peer.pid);
+    else
+        cli_error("the daemon did not answer within %s; is it stopped?", waited.text);
+}
+
+static char *receive_line(const struct control *control)
+{
+    uint64_t deadline = clock_now() + ANSWER_PATIENCE;
+    const size_t chunk = 64 * KIB;
+    char *line = NULL;
+    for (size_t length = 0;;) {
+        if (!readable_by(control->fd, deadline)) {
+            report_silence(control);
+            break;
+        }
+        line = cli_allocated(realloc(line, length + chunk));
+        ssize_t got = read(control->fd, line + length, chunk);
+        if (got <= 0) {
+            cli_error("the daemon hung up without an answer");
+            break;
+        }
+        char *end = memchr(line + length, '\n', (size_t)got);
+        if (end) {
+            *end = '\0';
+            return line;
+        }
+        length += (size_t)got;
+        if (length > LONGEST_REPLY) {
+            cli_error("the daemon's answer is longer than %s", units_size(LONGEST_REPLY).text);
+            break;
+        }
+    }
+    free(line);
+    return NULL;
+}
+
+static json_t *read_reply(const char *line)
+{
+    json_t *reply = json_loads(line, 0, NULL);
+    json_t *version = json_object_get(reply, "version");
+    const char *error = json_string_value(json_object_get(reply, "error"));
+    if (error)
+        cli_error("%s", error);
+    else if (json_is_integer(version) && json_integer_value(version) != PROTOCOL_VERSION)
+        cli_error("the daemon speaks protocol %lld and this command %d; upgrade %s",
+                  json_integer_value(version), PROTOCOL_VERSION,
+                  json_integer_value(version) > PROTOCOL_VERSION ? "cotenant" : "cotenantd");
+    else if (!json_is_true(json_object_get(reply, "ok")))
+        cli_error("the daemon's answer makes no sense: %.80s", line);
+    else
+        return reply;
+    json_decref(reply);
+    return NULL;
+}
+
+static json_t *receive_reply(struct control *control)
+{
+    char *line = receive_line(control);
+    json_t *reply = line ? read_reply(line) : NULL;
+    free(line);
+    close(control->fd);
+    return reply;
+}
+
+json_t *control_ask(struct control *control, const char *command, json_t *fields)
+{
+    send_request(control->fd, command, fields);
+    return receive_reply(control);
+}
+
+/* Any reaction will do, and a daemon that has died shows on the first connection. */
+static bool is_silent(struct runtime *runtime)
+{
+    int fd = runtime_connect(runtime, RUNTIME_CONTROL);
+    if (fd < 0)
+        return errno == EAGAIN;
+    send_request(fd, "status", NULL);
+    bool silent = !readable_by(fd, clock_now() + ANSWER_PATIENCE);
+    close(fd);
+    return silent;
+}
+
+static bool await_work(struct control *control)
+{
+    uint64_t deadline = clock_now() + WORK_PATIENCE;
+    while (!readable_by(control->fd, clock_now() + LIFE_SIGN_INTERVAL)) {
+        if (is_silent(&control->runtime)) {
+            report_silence(control);
+            return false;
+        }
+        if (clock_now() > deadline) {
+            cli_error("not done after %s; see why with: cotenant status",
+                      units_duration(WORK_PATIENCE).text);
+            return false;
+        }
+    }
+    return true;
+}
+
+json_t *control_ask_patiently(struct control *control, const char *command, json_t *fields)
+{
+    send_request(control->fd, command, fields);
+    if (await_work(control))
+        return receive_reply(control);
+    close(control->fd);
+    return NULL;
+}

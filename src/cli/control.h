@@ -1,0 +1,28 @@
+/* The client's side of docs/control-protocol.md. */
+#pragma once
+
+#include "common/runtime.h"
+
+#include <jansson.h>
+
+enum control_need {
+    CONTROL_OPTIONAL, /* without a daemon, `fd` is -1 */
+    CONTROL_RUNNING,  /* without one, it is an error */
+    CONTROL_STARTED,  /* without one, it is started */
+};
+
+struct control {
+    struct runtime runtime;
+    int fd;
+};
+
+bool control_open(struct control *control, enum control_need need);
+
+/*
+ * Sends `command` with `fields`, which it takes over and which may be NULL, and closes the
+ * connection. Returns a reply that says "ok".
+ */
+json_t *control_ask(struct control *control, const char *command, json_t *fields);
+
+/* The same for work that may take minutes: waits while the daemon shows signs of life. */
+json_t *control_ask_patiently(struct control *control, const char *command, json_t *fields);

@@ -1,0 +1,133 @@
+#include "cli/display.h"
+
+#include "cli/cli.h"
+#include "cli/field.h"
+#include "cli/table.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* The first object of `list` whose member `key` equals `value`, or NULL. */
+static const json_t *find(const json_t *list, const char *key, const json_t *value)
+{
+    size_t i;
+    const json_t *item;
+    json_array_foreach (list, i, item) {
+        if (json_equal(json_object_get(item, key), value))
+            return item;
+    }
+    return NULL;
+}
+
+static void display_gpus(const json_t *gpus)
+{
+    static const struct table_column columns[] = {
+        {"GPU", true},     {"NAME", false},    {"TOTAL", true}, {"TENANTS", true},
+        {"FOREIGN", true}, {"RESERVED", true}, {"FREE", true},
+    };
+    struct table table = table_make(columns, COUNT_OF(columns));
+    size_t i;
+    const json_t *gpu;
+    json_array_foreach (gpus, i, gpu) {
+        table_add(&table, field_count(gpu, "index").text);
+        table_add(&table, field_text(gpu, "name"));
+        table_add(&table, field_size(gpu, "total_bytes").text);
+        table_add(&table, field_size(gpu, "tenant_bytes").text);
+        table_add(&table, field_size(gpu, "foreign_bytes").text);
+        table_add(&table, field_size(gpu, "reserved_bytes").text);
+        table_add(&table, field_size(gpu, "free_bytes").text);
+    }
+    table_finish(&table);
+}
+
+/* A tenant has a row for each GPU that it uses; what is not per GPU stands in the first. */
+static void add_tenant_row(struct table *table, const json_t *tenant, size_t row,
+                           const json_t *gpus)
+{
+    static const char *const sizes[] = {"resident_bytes", "swapped_bytes", "spilled_bytes",
+                                        "overhead_bytes"};
+    static const char *const texts[] = {"job", "job_id", "user", "state"};
+    const json_t *holding = json_array_get(json_object_get(tenant, "gpus"), row);
+    const json_t *gpu = find(gpus, "uuid", json_object_get(holding, "uuid"));
+
+    table_add(table, row ? "" : field_count(tenant, "pid").text);
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        table_add(table, row ? "" : field_text(tenant, texts[i]));
+    table_add(table, holding ? field_count(gpu, "index").text : "-");
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        table_add(table, holding ? field_size(holding, sizes[i]).text : "-");
+    table_add(table, row ? "" : field_count(tenant, "evictions").text);
+    table_add(table, row ? "" : field_seconds(tenant, "waited_seconds").text);
+}
+
+static void display_tenants(const json_t *tenants, const json_t *gpus)
+{
+    static const struct table_column columns[] = {
+        {"PID", true},     {"JOB", false},     {"ID", false},       {"USER", false},
+        {"STATE", false},  {"GPU", true},      {"RESIDENT", true},  {"SWAPPED", true},
+        {"SPILLED", true}, {"OVERHEAD", true}, {"EVICTIONS", true}, {"WAITED", true},
+    };
+    struct table table = table_make(columns, COUNT_OF(columns));
+    size_t i;
+    const json_t *tenant;
+    json_array_foreach (tenants, i, tenant) {
+        size_t rows = max_u64(json_array_size(json_object_get(tenant, "gpus")), 1);
+        for (size_t row = 0; row < rows; row++)
+            add_tenant_row(&table, tenant, row, gpus);
+    }
+    table_finish(&table);
+}
+
+/* " waits for 12 (train), 34 (eval)", or nothing. To be freed. */
+static char *list_holders(const json_t *pids, const json_t *tenants)
+{
+    char *list = cli_format("%s", "");
+    size_t i;
+    const json_t *pid;
+    json_array_foreach (pids, i, pid) {
+        const json_t *holder = find(tenants, "pid", pid);
+        char *longer =
+            cli_format("%s%s %" JSON_INTEGER_FORMAT " (%s)", list, i ? "," : " waits for",
+                       json_integer_value(pid), field_text(holder, "job"));
+        free(list);
+        list = longer;
+    }
+    return list;
+}
+
+static void display_waits(const json_t *tenants)
+{
+    bool first = true;
+    size_t i;
+    const json_t *tenant;
+    json_array_foreach (tenants, i, tenant) {
+        const json_t *pids = json_object_get(tenant, "waiting_for");
+        const char *reason = json_string_value(json_object_get(tenant, "reason"));
+        bool has_reason = reason && *reason;
+        if (!json_array_size(pids) && !has_reason)
+            continue;
+        if (first)
+            putchar('\n');
+        first = false;
+        char *holders = list_holders(pids, tenants);
+        cli_print("%s (%s)%s%s%s", field_count(tenant, "pid").text, field_text(tenant, "job"),
+                  holders, has_reason ? ": " : "", has_reason ? reason : "");
+        free(holders);
+    }
+}
+
+void display_snapshot(const json_t *snapshot)
+{
+    const json_t *gpus = json_object_get(snapshot, "gpus");
+    const json_t *tenants = json_object_get(snapshot, "tenants");
+    display_gpus(gpus);
+    putchar('\n');
+    if (json_array_size(tenants)) {
+        display_tenants(tenants, gpus);
+        display_waits(tenants);
+    } else if (json_is_integer(json_object_get(snapshot, "daemon_pid"))) {
+        cli_print("No tenants. The daemon's pid is %s.", field_count(snapshot, "daemon_pid").text);
+    } else {
+        cli_print("No tenants and no daemon. The first `cotenant run -- COMMAND` starts one.");
+    }
+}

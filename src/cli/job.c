@@ -1,0 +1,175 @@
+#include "cli/job.h"
+
+#include "cli/cli.h"
+#include "common/log.h"
+#include "common/path.h"
+#include "common/units.h"
+#include "common/wire.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#define NAME_VARIABLE "COTENANT_NAME"
+/* Repeats a name that nobody chose, so that a run inside this job does not take it over. */
+#define DEFAULT_NAME_VARIABLE "COTENANT_DEFAULT_NAME"
+#define FIRST_KEY 0x100
+
+/* Each check returns the reason for a refusal, or NULL. It may rewrite the PATH_MAX bytes. */
+static const char *check_name(char *value)
+{
+    _Static_assert(WIRE_NAME_SIZE == 128, "the message below gives the limit");
+    return strlen(value) < WIRE_NAME_SIZE ? NULL : "a name has at most 127 bytes";
+}
+
+static const char *check_size(char *value)
+{
+    return units_parse_size(value, 0, &(uint64_t){0});
+}
+
+/* Made absolute, since the job may change its folder before it swaps. */
+static const char *check_folder(char *value)
+{
+    char absolute[PATH_MAX];
+    struct stat status;
+    if (!realpath(value, absolute) || stat(absolute, &status) != 0)
+        return strerror(errno);
+    memcpy(value, absolute, strlen(absolute) + 1);
+    return S_ISDIR(status.st_mode) ? NULL : "it is not a folder";
+}
+
+#define SETTING(option, argument, variable, check, help)          \
+    {                                                             \
+        option, argument, variable, check, help " [" variable "]" \
+    }
+
+static const struct setting {
+    const char *option;
+    const char *argument;
+    const char *variable;
+    const char *(*check)(char *value);
+    const char *help;
+} settings[] = {
+    SETTING("name", "NAME", NAME_VARIABLE, check_name, "The job's name; default: the command's"),
+    SETTING("gang", "NAME", "COTENANT_GANG", check_name,
+            "Your tenants with the same gang name run together"),
+    SETTING("host-memory", "SIZE", "COTENANT_HOST_MEMORY", check_size,
+            "The most RAM for its host copies, such as 16G"),
+    SETTING("swap-dir", "DIR", "COTENANT_SWAP_DIR", check_folder,
+            "Where the rest goes; default: /var/tmp"),
+};
+
+static const char *given[COUNT_OF(settings)];
+
+bool job_export(const char *variable, const char *value)
+{
+    if (setenv(variable, value, 1) == 0)
+        return true;
+    cli_error("cannot set %s: %s", variable, strerror(errno));
+    return false;
+}
+
+/* An empty variable counts as unset. */
+static const char *read_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static void forget_default_name(void)
+{
+    const char *name = read_variable(NAME_VARIABLE);
+    const char *default_name = read_variable(DEFAULT_NAME_VARIABLE);
+    if (name && default_name && strcmp(name, default_name) == 0)
+        unsetenv(NAME_VARIABLE);
+    unsetenv(DEFAULT_NAME_VARIABLE);
+}
+
+static void apply(const struct argp_state *state, const struct setting *setting, const char *option)
+{
+    const char *text = option ? option : read_variable(setting->variable);
+    if (!text)
+        return;
+    if (!*text)
+        cli_wrong_usage(state, "--%s is empty; type: --%s %s", setting->option, setting->option,
+                        setting->argument);
+
+    char value[PATH_MAX];
+    bool fits = (size_t)snprintf(value, sizeof(value), "%s", text) < sizeof(value);
+    const char *refusal = fits ? setting->check(value) : "it is too long";
+    if (refusal)
+        cli_wrong_usage(state, "bad %s%s '%.200s': %s", option ? "--" : "",
+                        option ? setting->option : setting->variable, text, refusal);
+    if (!job_export(setting->variable, value))
+        exit(CLI_FAILED);
+}
+
+static void check_log_level(const struct argp_state *state)
+{
+    const char *text = read_variable("COTENANT_LOG");
+    if (text && !log_parse_level(text, &(enum log_level){LOG_WARN}))
+        cli_wrong_usage(state, "bad COTENANT_LOG '%s': use error, warn, info or debug", text);
+}
+
+static error_t parse(int key, char *word, struct argp_state *state)
+{
+    if (key >= FIRST_KEY && key < FIRST_KEY + (int)COUNT_OF(settings)) {
+        given[key - FIRST_KEY] = word;
+        return 0;
+    }
+    if (key != ARGP_KEY_END)
+        return ARGP_ERR_UNKNOWN;
+    check_log_level(state);
+    forget_default_name();
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        apply(state, &settings[i], given[i]);
+    return 0;
+}
+
+const struct argp *job_options(void)
+{
+    static struct argp_option options[COUNT_OF(settings) + 1];
+    static const struct argp argp = {.options = options, .parser = parse};
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        options[i] = (struct argp_option){.name = settings[i].option,
+                                          .key = FIRST_KEY + (int)i,
+                                          .arg = settings[i].argument,
+                                          .doc = settings[i].help};
+    }
+    return &argp;
+}
+
+/* It starts with a letter, so that it is never taken for a pid. */
+static bool export_id(void)
+{
+    static const char symbols[] = "abcdefghijkmnpqrstuvwxyz23456789";
+    const size_t letters = strcspn(symbols, "2");
+    uint8_t random[8];
+    if (getrandom(random, sizeof(random), 0) != sizeof(random)) {
+        cli_error("cannot draw the job's id: %s", strerror(errno));
+        return false;
+    }
+    char id[sizeof(random) + 1] = {0};
+    for (size_t i = 0; i < sizeof(random); i++)
+        id[i] = symbols[random[i] % (i ? strlen(symbols) : letters)];
+    return job_export("COTENANT_JOB_ID", id);
+}
+
+static bool export_default_name(const char *command)
+{
+    const char *base = basename(command);
+    size_t length = strnlen(base, WIRE_NAME_SIZE - 1);
+    /* A long name is cut between two UTF-8 characters. */
+    while (length > 0 && (base[length] & 0xc0) == 0x80)
+        length--;
+    char name[WIRE_NAME_SIZE] = {0};
+    memcpy(name, base, length);
+    return job_export(NAME_VARIABLE, name) && job_export(DEFAULT_NAME_VARIABLE, name);
+}
+
+bool job_identify(const char *command)
+{
+    return export_id() && (read_variable(NAME_VARIABLE) || export_default_name(command));
+}

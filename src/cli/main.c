@@ -1,0 +1,84 @@
+/* cotenant: finds the subcommand and hands it the rest of the words. */
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct command {
+    const char *name;
+    const char *summary;
+    int (*main)(int argc, char **argv);
+} commands[] = {
+    {"run", "Run a command that shares the GPUs with others", run_main},
+    {"status", "Show the GPUs and their tenants", status_main},
+    {"evict", "Move a tenant's memory to the host now", evict_main},
+    {"set", "Change the daemon's settings", set_main},
+};
+
+struct choice {
+    const struct command *command;
+    int index; /* of its name in argv */
+};
+
+static error_t parse(int key, char *word, struct argp_state *state)
+{
+    struct choice *choice = state->input;
+    if (key == ARGP_KEY_NO_ARGS)
+        cli_wrong_usage(state, "a command is missing; to share a GPU, type: "
+                               "cotenant run -- python train.py");
+    if (key != ARGP_KEY_ARG)
+        return ARGP_ERR_UNKNOWN;
+
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(word, commands[i].name) == 0) {
+            *choice = (struct choice){&commands[i], state->next - 1};
+            state->next = state->argc;
+            return 0;
+        }
+    }
+    cli_wrong_usage(state, "unknown command '%s'; to run a program, type: cotenant run -- PROGRAM",
+                    word);
+}
+
+/* Also runs after --help and --version, from which argp exits by itself. */
+static void check_output(void)
+{
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        cli_error("cannot write to standard output: %s", strerror(errno));
+        _exit(CLI_FAILED);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    argp_program_version = "cotenant " COTENANT_VERSION;
+    atexit(check_output);
+
+    struct argp_option help[COUNT_OF(commands) + 3] = {{.doc = "Commands:"}};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        help[i + 1] = (struct argp_option){.name = commands[i].name,
+                                           .flags = OPTION_DOC | OPTION_NO_USAGE,
+                                           .doc = commands[i].summary,
+                                           .group = 1};
+    }
+    help[COUNT_OF(commands) + 1] = (struct argp_option){.doc = "Options:", .group = -1};
+    const struct argp argp = {
+        .options = help,
+        .parser = parse,
+        .args_doc = "COMMAND [ARGUMENT...]",
+        .doc = "Lets CUDA programs share GPUs, each as if it had the whole card.\v"
+               "Start with:  cotenant run -- python train.py\n"
+               "Each command has its own --help.",
+    };
+    struct choice choice;
+    cli_parse(&argp, argc, argv, &choice);
+
+    /* argp names the program by the first word. */
+    char name[32];
+    snprintf(name, sizeof(name), "cotenant %s", choice.command->name);
+    argv[choice.index] = name;
+    return choice.command->main(argc - choice.index, argv + choice.index);
+}

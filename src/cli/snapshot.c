@@ -1,0 +1,33 @@
+#include "cli/snapshot.h"
+
+#include "cli/cli.h"
+#include "cli/control.h"
+#include "gpus/gpus.h"
+
+static json_t *take_unmanaged(void)
+{
+    const char *problem = gpus_open();
+    if (problem) {
+        cli_error("%s", problem);
+        return NULL;
+    }
+    return cli_allocated(json_pack("{si sn so s[]}", "version", 1, "daemon_pid", "gpus",
+                                   gpus_describe_unmanaged(), "tenants"));
+}
+
+json_t *snapshot_take(void)
+{
+    struct control control;
+    if (!control_open(&control, CONTROL_OPTIONAL))
+        return NULL;
+    if (control.fd < 0)
+        return take_unmanaged();
+
+    json_t *reply = control_ask(&control, "status", NULL);
+    json_t *snapshot = json_object_get(reply, "status");
+    snapshot = json_is_object(snapshot) ? json_incref(snapshot) : NULL;
+    if (reply && !snapshot)
+        cli_error("the daemon's answer holds no status");
+    json_decref(reply);
+    return snapshot;
+}
