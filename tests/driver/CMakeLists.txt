@@ -1,0 +1,30 @@
+if(NOT TARGET sim_cuda)
+  return()
+endif()
+
+# An archive, so that a program which never names the driver does not come to need it.
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+add_library(driver_support STATIC ${support})
+target_include_directories(driver_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(driver_support PUBLIC nvidia_headers jansson pthread ${CMAKE_DL_LIBS})
+
+add_custom_target(driver_programs)
+
+# Builds tests/NAME. It needs libcuda.so.1 by name alone, so it runs on either driver; one called
+# unlinked_* loads the driver itself. It exports its kernels' twins for the simulator.
+function(add_driver_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE driver_support)
+  if(NOT name MATCHES "^unlinked_")
+    target_link_libraries(${name} PRIVATE sim_cuda)
+  endif()
+  set_target_properties(${name} PROPERTIES ENABLE_EXPORTS ON
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_dependencies(driver_programs ${name})
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_driver_program(${name} ${source})
+endforeach()
