@@ -1,0 +1,5 @@
+if(NOT TARGET sim_cuda)
+  return()
+endif()
+
+add_driver_program(workload workload.c)
