@@ -34,3 +34,8 @@ foreach(part src/common src/preload src/gpus src/policy src/daemon src/cli
              tests/sim tests/driver tests/unit tests/system bench)
   add_subdirectory(${part})
 endforeach()
+
+# The programs find each other and the libraries from their own place, so the layout is fixed.
+install(DIRECTORY ${BIN_DIR} ${LIB_DIR} DESTINATION . USE_SOURCE_PERMISSIONS)
+install(FILES LICENSE DESTINATION share/doc/cotenant)
+install(DIRECTORY docs/ DESTINATION share/doc/cotenant)

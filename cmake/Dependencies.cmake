@@ -1,9 +1,14 @@
 # Imported targets: nvidia_headers, libevent, jansson, cmocka.
 
-find_path(CUDA_HEADER_DIR cuda.h HINTS /usr/local/cuda/include REQUIRED)
-find_path(NVML_HEADER_DIR nvml.h HINTS ${PROJECT_SOURCE_DIR}/build/nvidia/include REQUIRED)
+execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/find-nvidia-headers.sh
+                OUTPUT_VARIABLE header_dirs OUTPUT_STRIP_TRAILING_WHITESPACE
+                RESULT_VARIABLE failed)
+if(failed)
+  message(FATAL_ERROR "cuda.h and nvml.h, version 13, are needed: see the message above")
+endif()
+string(REPLACE "\n" ";" header_dirs "${header_dirs}")
 add_library(nvidia_headers INTERFACE)
-target_include_directories(nvidia_headers SYSTEM INTERFACE ${CUDA_HEADER_DIR} ${NVML_HEADER_DIR})
+target_include_directories(nvidia_headers SYSTEM INTERFACE ${header_dirs})
 
 # Static archives come first, so that the programs run on a machine with nothing installed.
 function(import_library target)

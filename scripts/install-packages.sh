@@ -1,0 +1,66 @@
+#!/usr/bin/env bash
+# Installs the system packages that a step needs and the machine lacks. It looks for the tools
+# themselves, so it stays off the network, and works on any distribution, when all are there.
+# Usage: install-packages.sh build|python|venv|lint
+set -euo pipefail
+
+missing=()
+
+# need PACKAGE CHECK...
+need() {
+    "${@:2}" >/dev/null 2>&1 || missing+=("$1")
+}
+
+has_header() {
+    if command -v "${CC:-cc}"; then
+        "${CC:-cc}" -E -x c - <<<"#include <$1>"
+    else
+        test -e "/usr/include/$1"
+    fi
+}
+
+case ${1-} in
+build)
+    need gcc command -v "${CC:-cc}"
+    need cmake command -v cmake
+    need libc6-dev has_header argp.h
+    need libevent-dev has_header event2/event.h
+    need libjansson-dev has_header jansson.h
+    need libcmocka-dev has_header cmocka.h
+    ;;
+python)
+    need python3 python3 -c 'import json'
+    ;;
+venv)
+    need python3-venv python3 -c 'import ensurepip, venv'
+    ;;
+lint)
+    need clang-format command -v clang-format
+    need clang-tidy command -v clang-tidy
+    need shellcheck command -v shellcheck
+    ;;
+*)
+    echo "usage: $0 build|python|venv|lint" >&2
+    exit 2
+    ;;
+esac
+((${#missing[@]})) || exit 0
+
+if ! command -v apt-get >/dev/null; then
+    echo "Install your distribution's counterparts of these Debian packages: ${missing[*]}" >&2
+    exit 1
+fi
+as_root=()
+if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+        echo "Packages are missing. As root, run: apt-get install ${missing[*]}" >&2
+        exit 1
+    fi
+    as_root=(sudo)
+fi
+
+echo "Installing ${missing[*]}" >&2
+apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
+# One broken source fails the update, though the others may have all that is needed.
+"${apt[@]}" update >&2 || true
+"${apt[@]}" install --no-install-recommends "${missing[@]}" >&2
