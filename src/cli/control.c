@@ -18,12 +18,6 @@
 #define LIFE_SIGN_INTERVAL (2 * SECOND)
 #define LONGEST_REPLY (64 * MIB)
 
-/* As in a container that has only the tenant folder. */
-static bool serves_only_tenants(const struct runtime *runtime)
-{
-    return runtime_folder_is_borrowed(runtime->dir);
-}
-
 bool control_open(struct control *control, enum control_need need)
 {
     struct runtime *runtime = &control->runtime;
@@ -37,7 +31,7 @@ bool control_open(struct control *control, enum control_need need)
         return true;
 
     bool absent = runtime_nobody_listens(errno);
-    if (serves_only_tenants(runtime))
+    if (runtime_folder_is_borrowed(runtime->dir))
         cli_error("only the tenant folder of %s is mounted here; type this where the daemon runs",
                   runtime->dir);
     else if (absent && need == CONTROL_OPTIONAL)

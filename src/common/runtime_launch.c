@@ -30,10 +30,10 @@
 
 struct start {
     struct runtime *runtime;
-    bool spawned;
-    off_t log_begin;        /* where the lines of the daemon that we spawned begin */
-    ino_t blocking_log;     /* the log file that somebody else has locked... */
-    uint64_t blocked_since; /* ...since then */
+    int watch;       /* once we have spawned a daemon: its log file, opened apart from its lock */
+    off_t log_begin; /* where its lines begin */
+    struct stat blocking_log; /* the log file as it was when somebody else's lock was first met */
+    uint64_t blocked_since;
 };
 
 static bool has_prefix(const char *text, const char *prefix)
@@ -88,16 +88,18 @@ static bool spawn_daemon(struct start *start, int log)
 
     char *const argv[] = {program, "--detached", NULL};
     char **environment = daemon_environment(start->runtime->dir);
-    start->spawned = environment && spawn_detached(argv, environment, log);
-    if (!start->spawned)
+    start->watch = runtime_folder_open(start->runtime, LOG_FILE, O_RDONLY | O_CREAT);
+    bool spawned = environment && start->watch >= 0 && spawn_detached(argv, environment, log);
+    if (!spawned)
         runtime_fail(start->runtime, "cannot start %.160s: %m", program);
     free(environment);
-    return start->spawned;
+    return spawned;
 }
 
 /* The daemon's last line is its reason. */
-static void explain_exit(const struct start *start, int log)
+static void explain_exit(const struct start *start)
 {
+    const int log = start->watch;
     char tail[1024];
     off_t begin = lseek(log, 0, SEEK_END) - (off_t)(sizeof(tail) - 1);
     ssize_t length =
@@ -125,20 +127,18 @@ static void outwait_holder(struct start *start)
     struct stat status;
     if (!path_join(path, start->runtime->dir, LOG_FILE) || !path_examine(path, 0, &status))
         return;
-    if (status.st_ino != start->blocking_log) {
-        start->blocking_log = status.st_ino;
+    if (status.st_ino != start->blocking_log.st_ino ||
+        status.st_size != start->blocking_log.st_size) {
+        start->blocking_log = status;
         start->blocked_since = clock_now();
     } else if (clock_now() - start->blocked_since > OTHERS_PATIENCE) {
         unlink(path);
     }
 }
 
-/* One step towards a running daemon. False if there will be none. */
-static bool advance(struct start *start)
+static bool try_to_spawn(struct start *start)
 {
     struct runtime *runtime = start->runtime;
-    if (runtime_folder_is_claimed(runtime))
-        return true;
     int log = runtime_folder_open(runtime, LOG_FILE, O_RDWR | O_APPEND | O_CREAT);
     if (log < 0) {
         runtime_fail(runtime, "no daemon serves %.120s, and none can be started there: %m",
@@ -147,19 +147,56 @@ static bool advance(struct start *start)
     }
 
     bool hopeful = true;
-    if (flock(log, LOCK_EX | LOCK_NB) != 0) {
-        hopeful = errno == EWOULDBLOCK;
-        if (!hopeful)
-            runtime_fail(runtime, "cannot lock %.160s/" LOG_FILE ": %m", runtime->dir);
-        else if (!start->spawned)
-            outwait_holder(start);
-    } else if (!runtime_folder_is_claimed(runtime)) {
-        if (start->spawned)
-            explain_exit(start, log);
-        hopeful = !start->spawned && spawn_daemon(start, log);
+    if (flock(log, LOCK_EX | LOCK_NB) == 0) {
+        hopeful = runtime_folder_is_claimed(runtime) || spawn_daemon(start, log);
+    } else if (errno == EWOULDBLOCK) {
+        outwait_holder(start);
+    } else {
+        runtime_fail(runtime, "cannot lock %.160s/" LOG_FILE ": %m", runtime->dir);
+        hopeful = false;
     }
     close(log);
     return hopeful;
+}
+
+/* One step towards a running daemon. False if there will be none. */
+static bool advance(struct start *start)
+{
+    if (runtime_folder_is_claimed(start->runtime))
+        return true;
+    if (start->watch < 0)
+        return try_to_spawn(start);
+    if (flock(start->watch, LOCK_SH | LOCK_NB) != 0)
+        return true;
+    flock(start->watch, LOCK_UN);
+    /* Ours may have lost to another daemon just now. */
+    if (runtime_folder_is_claimed(start->runtime))
+        return true;
+    explain_exit(start);
+    return false;
+}
+
+/* Without `start`, it only waits. */
+static int await_daemon(struct runtime *runtime, enum runtime_socket socket, struct start *start)
+{
+    uint64_t deadline = clock_now() + (start ? START_PATIENCE : OTHERS_PATIENCE);
+    while (!start || advance(start)) {
+        clock_sleep(POLL_INTERVAL);
+        int fd = runtime_connect(runtime, socket);
+        if (fd >= 0 || !runtime_nobody_listens(errno))
+            return fd;
+        if (clock_now() < deadline)
+            continue;
+        if (!start)
+            return runtime_fail(
+                runtime,
+                "no daemon answers in the mounted folder %.120s/tenant; start " DAEMON
+                " outside the container",
+                runtime->dir);
+        return runtime_fail(runtime, "the daemon did not come up within %d s; see %.160s/" LOG_FILE,
+                            (int)(START_PATIENCE / SECOND), runtime->dir);
+    }
+    return -1;
 }
 
 int runtime_connect_or_start(struct runtime *runtime, enum runtime_socket socket)
@@ -168,31 +205,15 @@ int runtime_connect_or_start(struct runtime *runtime, enum runtime_socket socket
     /* A set-user-ID program must not run what its caller's environment chooses. */
     if (fd >= 0 || !runtime_nobody_listens(errno) || getauxval(AT_SECURE))
         return fd;
-
-    bool borrowed = runtime_folder_is_borrowed(runtime->dir);
-    if (borrowed && socket == RUNTIME_CONTROL)
-        return runtime_fail(runtime,
-                            "only the tenant folder of %.120s is mounted here; run this "
-                            "command where the daemon runs",
-                            runtime->dir);
-    if (!borrowed && !runtime_folder_make(runtime))
+    /* The daemon outside may be restarting, and its control socket is not mounted. */
+    if (runtime_folder_is_borrowed(runtime->dir))
+        return socket == RUNTIME_TENANT ? await_daemon(runtime, socket, NULL) : -1;
+    if (!runtime_folder_make(runtime))
         return -1;
 
-    struct start start = {.runtime = runtime};
-    uint64_t deadline = clock_now() + (borrowed ? OTHERS_PATIENCE : START_PATIENCE);
-    while (clock_now() < deadline) {
-        if (!borrowed && !advance(&start))
-            return -1;
-        clock_sleep(POLL_INTERVAL);
-        fd = runtime_connect(runtime, socket);
-        if (fd >= 0 || !runtime_nobody_listens(errno))
-            return fd;
-    }
-    if (borrowed)
-        return runtime_fail(runtime,
-                            "no daemon serves the mounted folder %.120s/tenant; start " DAEMON
-                            " outside the container",
-                            runtime->dir);
-    return runtime_fail(runtime, "the daemon did not come up within %d s; see %.160s/" LOG_FILE,
-                        (int)(START_PATIENCE / SECOND), runtime->dir);
+    struct start start = {.runtime = runtime, .watch = -1};
+    fd = await_daemon(runtime, socket, &start);
+    if (start.watch >= 0)
+        close(start.watch);
+    return fd;
 }
