@@ -14,7 +14,7 @@ MAKEFLAGS += --no-print-directory
 
 all:
 	@scripts/install-packages.sh build
-	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
+	@cmake -S . -B $(BUILD) --log-level=WARNING -DCMAKE_TARGET_MESSAGES=OFF $(CMAKE_FLAGS)
 	@MAKEFLAGS=-s cmake --build $(BUILD) --parallel $(JOBS)
 
 demo: all
