@@ -31,7 +31,7 @@ include(cmake/Dependencies.cmake)
 enable_testing()
 
 foreach(part src/common src/preload src/gpus src/policy src/daemon src/cli
-             tests/sim tests/driver tests/unit tests/system bench)
+             tests/sim tests/driver tests/unit tests/system bench demo)
   add_subdirectory(${part})
 endforeach()
 
