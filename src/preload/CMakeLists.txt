@@ -1,0 +1,12 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c *.S)
+add_library(libcotenant SHARED ${sources})
+set_target_properties(libcotenant PROPERTIES OUTPUT_NAME cotenant LIBRARY_OUTPUT_DIRECTORY ${LIB_DIR})
+target_link_libraries(libcotenant PRIVATE common nvidia_headers pthread dl)
+# Symbolic, so that a wrapper's address is ours even behind another interposer. Never unloaded,
+# because the agent runs in it.
+target_link_options(libcotenant PRIVATE LINKER:-Bsymbolic LINKER:-z,nodelete LINKER:-z,now)
+
+# A sanitizer's runtime calls dlsym before it can run instrumented code. And dlsym must see us, not
+# our caller, in the return address.
+set_source_files_properties(loader.c hooks/lookup.c PROPERTIES COMPILE_OPTIONS
+                            "-fno-sanitize=all;-fno-optimize-sibling-calls")

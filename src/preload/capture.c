@@ -1,0 +1,104 @@
+#include "preload/capture.h"
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+struct capture {
+    CUstream stream;
+    CUcontext context;
+    pthread_t thread;
+    LIST_ENTRY(capture) link;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t holds_ended = PTHREAD_COND_INITIALIZER;
+static LIST_HEAD(, capture) captures;
+static atomic_uint open_count;
+static unsigned holds;
+
+void capture_hold(void)
+{
+    pthread_mutex_lock(&lock);
+    holds++;
+    pthread_mutex_unlock(&lock);
+}
+
+void capture_let_go(void)
+{
+    pthread_mutex_lock(&lock);
+    if (--holds == 0)
+        pthread_cond_broadcast(&holds_ended);
+    pthread_mutex_unlock(&lock);
+}
+
+bool capture_any_open(void)
+{
+    return open_count > 0;
+}
+
+static bool is_mine(const struct capture *capture)
+{
+    return pthread_equal(capture->thread, pthread_self());
+}
+
+CUresult capture_open(CUstream stream, CUcontext context)
+{
+    struct capture *capture = malloc(sizeof(*capture));
+    if (!capture)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    *capture = (struct capture){.stream = stream, .context = context, .thread = pthread_self()};
+
+    pthread_mutex_lock(&lock);
+    bool allowed = holds == 0;
+    struct capture *other;
+    LIST_FOREACH (other, &captures, link)
+        allowed |= is_mine(other);
+    if (allowed) {
+        LIST_INSERT_HEAD(&captures, capture, link);
+        open_count++;
+    } else {
+        free(capture);
+    }
+    pthread_mutex_unlock(&lock);
+    return allowed ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+void capture_wait_for_holds(void)
+{
+    pthread_mutex_lock(&lock);
+    while (holds > 0)
+        pthread_cond_wait(&holds_ended, &lock);
+    pthread_mutex_unlock(&lock);
+}
+
+static void forget(struct capture *capture)
+{
+    LIST_REMOVE(capture, link);
+    open_count--;
+    free(capture);
+}
+
+void capture_close(CUstream stream)
+{
+    pthread_mutex_lock(&lock);
+    struct capture *capture;
+    LIST_FOREACH (capture, &captures, link) {
+        /* The per-thread stream has one name, and is another stream in each thread. */
+        if (capture->stream == stream && (stream != CU_STREAM_PER_THREAD || is_mine(capture))) {
+            forget(capture);
+            break;
+        }
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void capture_close_all_in(CUcontext context)
+{
+    pthread_mutex_lock(&lock);
+    for (struct capture *capture = LIST_FIRST(&captures), *next; capture; capture = next) {
+        next = LIST_NEXT(capture, link);
+        if (capture->context == context)
+            forget(capture);
+    }
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,57 @@
+#include "preload/device.h"
+
+#include "common/scale.h"
+
+#include <string.h>
+
+struct device devices[MAX_GPUS];
+int device_count;
+
+static int attribute(CUdevice_attribute which, int gpu)
+{
+    int value = 0;
+    return DRIVER(cuDeviceGetAttribute)(&value, which, gpu) == CUDA_SUCCESS ? value : 0;
+}
+
+static void survey(struct device *device, int gpu)
+{
+    CUuuid uuid;
+    size_t total = 0, granularity = 0;
+    if (DRIVER(cuDeviceGetUuid_v2)(&uuid, gpu) || DRIVER(cuDeviceTotalMem_v2)(&total, gpu))
+        return;
+    memcpy(device->uuid, uuid.bytes, sizeof(device->uuid));
+    device->total = total;
+    device->shareable =
+        attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, gpu);
+    device->rdma = attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, gpu);
+    int node = attribute(CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, gpu);
+    device->numa_node = node < 0 ? 0 : node;
+
+    CUmemAllocationProp properties = device_extent_properties(gpu);
+    DRIVER(cuMemGetAllocationGranularity)
+    (&granularity, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+    device->mappable = granularity > 0 && PAGE_BYTES % granularity == 0;
+}
+
+CUresult device_survey(void)
+{
+    int count = 0;
+    CUresult result = DRIVER(cuDeviceGetCount)(&count);
+    if (result != CUDA_SUCCESS)
+        return result;
+    device_count = count < MAX_GPUS ? count : MAX_GPUS;
+    for (int gpu = 0; gpu < device_count; gpu++)
+        survey(&devices[gpu], gpu);
+    return CUDA_SUCCESS;
+}
+
+CUmemAllocationProp device_extent_properties(int gpu)
+{
+    return (CUmemAllocationProp){
+        .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .requestedHandleTypes = devices[gpu].shareable ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+                                                       : CU_MEM_HANDLE_TYPE_NONE,
+        .location = {CU_MEM_LOCATION_TYPE_DEVICE, gpu},
+        .allocFlags.gpuDirectRDMACapable = devices[gpu].rdma,
+    };
+}

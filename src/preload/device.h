@@ -1,0 +1,29 @@
+/* What the tenant knows of its GPUs, by CUDA ordinal. Constant once the tenant has started. */
+#pragma once
+
+#include "common/wire.h"
+#include "preload/driver.h"
+
+struct device {
+    uint8_t uuid[WIRE_UUID_SIZE];
+    uint64_t total;
+    bool mappable; /* its memory can be made of extents */
+    bool managed;  /* and the daemon keeps a ledger for it */
+    bool shareable;
+    bool rdma;
+    int numa_node;
+};
+
+extern struct device devices[MAX_GPUS];
+extern int device_count;
+
+/* Fails as the driver does before cuInit. GPUs past MAX_GPUS are left to the driver. */
+CUresult device_survey(void);
+
+static inline bool device_is_managed(int gpu)
+{
+    return gpu >= 0 && gpu < device_count && devices[gpu].managed;
+}
+
+/* Properties for extents that stand in for cuMemAlloc's memory, and can do what that can. */
+CUmemAllocationProp device_extent_properties(int gpu);

@@ -1,0 +1,180 @@
+/*
+ * Contexts. Making one is not gated: it touches no extent, and swapped memory may need that very
+ * context to come back. Ending one frees its allocations, which the driver would not do for us.
+ */
+#include "preload/capture.h"
+#include "preload/device.h"
+#include "preload/hooks/hooks.h"
+#include "preload/memory/allocation.h"
+#include "preload/swap/store.h"
+
+/* A context that we do not know would not be drained, so one that cannot be noted is refused. */
+static CUresult note_created(CUresult result, CUcontext *handle, CUdevice gpu)
+{
+    if (result != CUDA_SUCCESS || gpu >= device_count)
+        return result;
+    memory_lock();
+    bool noted = context_add(*handle, gpu, false);
+    memory_unlock();
+    if (!noted)
+        DRIVER(cuCtxDestroy_v2)(*handle);
+    return noted ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult hook_cuCtxCreate(CUcontext *handle, unsigned flags, CUdevice gpu)
+{
+    return note_created(WITH_ROOM(gpu, DRIVER(cuCtxCreate)(handle, flags, gpu)), handle, gpu);
+}
+
+CUresult hook_cuCtxCreate_v2(CUcontext *handle, unsigned flags, CUdevice gpu)
+{
+    return note_created(WITH_ROOM(gpu, DRIVER(cuCtxCreate_v2)(handle, flags, gpu)), handle, gpu);
+}
+
+CUresult hook_cuCtxCreate_v3(CUcontext *handle, CUexecAffinityParam *affinity, int count,
+                             unsigned flags, CUdevice gpu)
+{
+    return note_created(WITH_ROOM(gpu, DRIVER(cuCtxCreate_v3)(handle, affinity, count, flags, gpu)),
+                        handle, gpu);
+}
+
+CUresult hook_cuCtxCreate_v4(CUcontext *handle, CUctxCreateParams *parameters, unsigned flags,
+                             CUdevice gpu)
+{
+    return note_created(WITH_ROOM(gpu, DRIVER(cuCtxCreate_v4)(handle, parameters, flags, gpu)),
+                        handle, gpu);
+}
+
+CUresult hook_cuDevicePrimaryCtxRetain(CUcontext *handle, CUdevice gpu)
+{
+    CUresult result = WITH_ROOM(gpu, DRIVER(cuDevicePrimaryCtxRetain)(handle, gpu));
+    if (result != CUDA_SUCCESS || gpu >= device_count)
+        return result;
+    memory_lock();
+    struct context *context = context_primary(gpu);
+    if (context || (context = context_add(*handle, gpu, true)))
+        context->retains++;
+    memory_unlock();
+    if (!context)
+        DRIVER(cuDevicePrimaryCtxRelease_v2)(gpu);
+    return context ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static void begin_ending(void)
+{
+    context_keep_none();
+    memory_lock();
+}
+
+static CUresult finish_ending(CUresult result, struct context *ended)
+{
+    if (result == CUDA_SUCCESS && ended) {
+        capture_close_all_in(ended->handle);
+        allocation_destroy_all(ended);
+        block_forget_registrar(ended);
+        context_remove(ended);
+    }
+    memory_unlock();
+    context_let_go();
+    store_collect();
+    return result;
+}
+
+static CUresult destroy(__typeof__(cuCtxDestroy) *real, CUcontext handle)
+{
+    begin_ending();
+    CUresult result = real(handle);
+    return finish_ending(result, context_find(handle));
+}
+
+CUresult hook_cuCtxDestroy(CUcontext handle)
+{
+    return destroy(DRIVER(cuCtxDestroy), handle);
+}
+
+CUresult hook_cuCtxDestroy_v2(CUcontext handle)
+{
+    return destroy(DRIVER(cuCtxDestroy_v2), handle);
+}
+
+/* The last detach destroys it, and takes it off the thread's stack. */
+CUresult hook_cuCtxDetach(CUcontext handle)
+{
+    begin_ending();
+    CUresult result = DRIVER(cuCtxDetach)(handle);
+    CUcontext current = NULL;
+    DRIVER(cuCtxGetCurrent)(&current);
+    return finish_ending(result, current == handle ? NULL : context_find(handle));
+}
+
+static CUresult reset(__typeof__(cuDevicePrimaryCtxReset) *real, CUdevice gpu)
+{
+    begin_ending();
+    CUresult result = real(gpu);
+    return finish_ending(result, context_primary(gpu));
+}
+
+CUresult hook_cuDevicePrimaryCtxReset(CUdevice gpu)
+{
+    return reset(DRIVER(cuDevicePrimaryCtxReset), gpu);
+}
+
+CUresult hook_cuDevicePrimaryCtxReset_v2(CUdevice gpu)
+{
+    return reset(DRIVER(cuDevicePrimaryCtxReset_v2), gpu);
+}
+
+static CUresult release(__typeof__(cuDevicePrimaryCtxRelease) *real, CUdevice gpu)
+{
+    /* Libraries retain and release freely, and must not wait for another thread's cuMemFree. */
+    memory_lock();
+    struct context *context = context_primary(gpu);
+    bool is_last = context && context->retains <= 1;
+    if (context && context->retains > 0)
+        context->retains--;
+    CUresult result = is_last ? CUDA_SUCCESS : real(gpu);
+    memory_unlock();
+    if (!is_last)
+        return result;
+
+    begin_ending();
+    result = real(gpu);
+    unsigned flags;
+    int active = 1;
+    DRIVER(cuDevicePrimaryCtxGetState)(gpu, &flags, &active);
+    return finish_ending(result, active ? NULL : context_primary(gpu));
+}
+
+CUresult hook_cuDevicePrimaryCtxRelease(CUdevice gpu)
+{
+    return release(DRIVER(cuDevicePrimaryCtxRelease), gpu);
+}
+
+CUresult hook_cuDevicePrimaryCtxRelease_v2(CUdevice gpu)
+{
+    return release(DRIVER(cuDevicePrimaryCtxRelease_v2), gpu);
+}
+
+/* The driver's peer access does not extend to mapped memory. */
+static CUresult set_peer(CUresult result, CUcontext peer, bool open)
+{
+    if (result != CUDA_SUCCESS)
+        return result;
+    memory_lock();
+    struct context *own = context_current(), *other = context_find(peer);
+    if (own && other)
+        result = allocation_set_peer(other, own->gpu, open);
+    memory_unlock();
+    return result;
+}
+
+CUresult hook_cuCtxEnablePeerAccess(CUcontext peer, unsigned flags)
+{
+    return set_peer(WITH_ROOM(ADMIT_CURRENT_GPU, DRIVER(cuCtxEnablePeerAccess)(peer, flags)), peer,
+                    true);
+}
+
+CUresult hook_cuCtxDisablePeerAccess(CUcontext peer)
+{
+    return set_peer(DRIVER(cuCtxDisablePeerAccess)(peer), peer, false);
+}

@@ -1,0 +1,56 @@
+#include "preload/hooks/forward.h"
+
+#include "preload/hooks/hooks.h"
+#include "preload/tenant/tenant.h"
+
+static void *const hooks[ENTRY_COUNT] = {
+#define PASS(name)
+#define GATED(name)
+#define HANDLED(name, since) [ENTRY_##name] = hook_##name,
+#include "preload/entry_points.def"
+};
+
+static inline CUresult call_with(void *target, const long w[16], const double f[8])
+{
+    return ((CUresult(*)(WORDS, FLOATS))target)(
+        w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12], w[13],
+        w[14], w[15], f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7]);
+}
+
+static const double no_floats[8];
+
+static inline int gated(void *target, const long words[16], const double floats[8])
+{
+    struct retry retry = {.gpu = ADMIT_CURRENT_GPU};
+    CUresult result;
+    do {
+        result = CUDA_ERROR_OUT_OF_MEMORY;
+        if (admit_enter()) {
+            result = call_with(target, words, floats);
+            gate_leave();
+        } else {
+            retry.last = true;
+        }
+    } while ((result == CUDA_ERROR_OUT_OF_MEMORY || retry.tries > 0) &&
+             admit_again(&retry, result));
+    return (int)result;
+}
+
+int forward_spare(void *target, const long words[16], const double floats[8])
+{
+    return gated(target, words, floats);
+}
+
+int forward_gated(enum entry entry, const long words[16])
+{
+    entry_ready(true);
+    return gated(entry_target(entry), words, no_floats);
+}
+
+int forward_handled(enum entry entry, const long words[16])
+{
+    /* The resolver is asked before cuInit, and by processes that never use the GPU. */
+    bool resolves = entry == ENTRY_cuGetProcAddress || entry == ENTRY_cuGetProcAddress_v2;
+    bool hooked = entry_ready(true) && entry_address(entry) && (resolves || tenant_shares());
+    return (int)call_with(hooked ? hooks[entry] : entry_target(entry), words, no_floats);
+}

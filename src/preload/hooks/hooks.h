@@ -1,0 +1,51 @@
+/*
+ * hook_NAME for every handled row, typed as NVIDIA's header types NAME, so that the compiler
+ * catches drift. A hook runs only in a tenant that shares.
+ */
+#pragma once
+
+#include "preload/tenant/admit.h"
+
+#define PASS(name)
+#define GATED(name)
+#define HANDLED(name, since) __typeof__(name) hook_##name;
+#include "preload/entry_points.def"
+#undef PASS
+#undef GATED
+#undef HANDLED
+
+/* The stream that a null stream stands for, in a call that has a per-thread variant. */
+static inline CUstream hook_stream(CUstream stream, bool per_thread)
+{
+    return stream ? stream : per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+}
+
+/* Evaluates a call into memory/ under its lock. Causes no swap-in. */
+#define LOCKED(call)              \
+    ({                            \
+        memory_lock();            \
+        CUresult locked = (call); \
+        memory_unlock();          \
+        locked;                   \
+    })
+
+/* Evaluates a call into memory/ with nothing swapped. */
+#define ADMITTED(call)                                \
+    ({                                                \
+        CUresult admitted = CUDA_ERROR_OUT_OF_MEMORY; \
+        if (admit_enter_locked()) {                   \
+            admitted = (call);                        \
+            admit_leave_locked();                     \
+        }                                             \
+        admitted;                                     \
+    })
+
+/* Evaluates `call` until the driver has had room enough for it. */
+#define WITH_ROOM(device, call)                     \
+    ({                                              \
+        struct retry retry = {.gpu = (device)};     \
+        CUresult tried;                             \
+        while (admit_again(&retry, tried = (call))) \
+            continue;                               \
+        tried;                                      \
+    })

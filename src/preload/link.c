@@ -1,0 +1,164 @@
+#include "preload/link.h"
+
+#include "common/clock.h"
+#include "common/runtime.h"
+#include "preload/descriptor.h"
+#include "preload/thread.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#define WELCOME_TIME (10 * SECOND)
+
+struct reader {
+    struct descriptor socket;
+    link_listener *listener;
+    unsigned connection;
+    size_t filled;
+    uint8_t bytes[WIRE_MAX_MESSAGE];
+};
+
+static struct runtime runtime;
+static struct descriptor socket_in_use;
+static struct reader *opened; /* between link_open and link_listen */
+
+/* What the socket has not taken of the last message. */
+static uint8_t unsent[WIRE_MAX_MESSAGE];
+static size_t unsent_size;
+
+static enum link_result flush(void)
+{
+    while (unsent_size > 0) {
+        ssize_t sent = send(descriptor_number(&socket_in_use), unsent, unsent_size,
+                            MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (sent < 0)
+            return errno == EAGAIN || errno == EINTR || errno == ENOBUFS ? LINK_FULL : LINK_LOST;
+        unsent_size -= (size_t)sent;
+        memmove(unsent, unsent + sent, unsent_size);
+    }
+    return LINK_SENT;
+}
+
+static enum link_result send_message(enum wire_type type, const void *payload, size_t size)
+{
+    enum link_result result = flush();
+    if (result != LINK_SENT)
+        return result;
+    unsent_size = wire_encode(unsent, type, payload, size);
+    return flush();
+}
+
+static bool receive(struct reader *reader, struct wire_message *message, uint64_t deadline)
+{
+    for (;;) {
+        ptrdiff_t length = wire_decode(reader->bytes, reader->filled, message);
+        if (length > 0) {
+            reader->filled -= (size_t)length;
+            memmove(reader->bytes, reader->bytes + length, reader->filled);
+            return true;
+        }
+        struct pollfd wanted = {descriptor_number(&reader->socket), POLLIN, 0};
+        uint64_t now = clock_now();
+        if (length < 0 || wanted.fd < 0 || now >= deadline)
+            return false;
+        if (poll(&wanted, 1, deadline == NEVER ? -1 : (int)((deadline - now) / MILLISECOND)) <= 0)
+            continue;
+        ssize_t got = recv(descriptor_number(&reader->socket), reader->bytes + reader->filled,
+                           sizeof(reader->bytes) - reader->filled, MSG_DONTWAIT);
+        if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
+            return false;
+        reader->filled += got > 0 ? (size_t)got : 0;
+    }
+}
+
+/* Returns NULL, or why not. */
+static const char *shake_hands(struct reader *reader, const struct wire_hello *hello,
+                               struct wire_message *answer)
+{
+    unsent_size = 0;
+    send_message(WIRE_HELLO, hello, sizeof(*hello)); /* a refusal may be there to read anyway */
+    if (!receive(reader, answer, clock_now() + WELCOME_TIME))
+        return "the daemon does not answer";
+    if (answer->type == WIRE_REFUSED)
+        return answer->as.refused.reason;
+    if (answer->version > WIRE_VERSION)
+        return "the daemon speaks a newer protocol: upgrade libcotenant.so";
+    if (answer->version < WIRE_VERSION || answer->type != WIRE_WELCOME)
+        return "the daemon speaks an older protocol: upgrade cotenantd and restart it";
+    return NULL;
+}
+
+static const char *connect_reader(struct reader *reader, bool may_start)
+{
+    /* The folder is chosen once: a tenant outlives its daemon, and must find the next there. */
+    if (!runtime.dir[0] && !runtime_locate(&runtime, RUNTIME_TENANT))
+        return runtime.error;
+    int number = may_start ? runtime_connect_or_start(&runtime, RUNTIME_TENANT)
+                           : runtime_connect(&runtime, RUNTIME_TENANT);
+    reader->socket = socket_in_use = descriptor_adopt(number);
+    return reader->socket.open ? NULL : runtime.error;
+}
+
+bool link_open(const struct wire_hello *hello, bool may_start, struct wire_welcome *welcome,
+               char error[LINK_ERROR_SIZE])
+{
+    struct wire_message answer = {0};
+    struct reader *reader = calloc(1, sizeof(*reader));
+    const char *why = reader ? connect_reader(reader, may_start) : "out of host memory";
+    if (!why)
+        why = shake_hands(reader, hello, &answer);
+    if (why) {
+        (void)snprintf(error, LINK_ERROR_SIZE, "%s", why);
+        link_close();
+        free(reader);
+        return false;
+    }
+    *welcome = answer.as.welcome;
+    opened = reader;
+    return true;
+}
+
+static void *read_messages(void *argument)
+{
+    struct reader *reader = argument;
+    struct wire_message message;
+    while (receive(reader, &message, NEVER))
+        reader->listener(reader->connection, &message);
+    reader->listener(reader->connection, NULL);
+    free(reader);
+    return NULL;
+}
+
+bool link_listen(link_listener *listener, unsigned connection)
+{
+    opened->listener = listener;
+    opened->connection = connection;
+    bool started = thread_start("cotenant-link", read_messages, opened, NULL);
+    if (!started)
+        free(opened);
+    opened = NULL;
+    return started;
+}
+
+enum link_result link_report(const struct wire_report *report)
+{
+    int saved = errno;
+    enum link_result result = send_message(WIRE_REPORT, report, sizeof(*report));
+    errno = saved;
+    return result;
+}
+
+void link_close(void)
+{
+    shutdown(descriptor_number(&socket_in_use), SHUT_RDWR); /* wakes its reader */
+    descriptor_close(&socket_in_use);
+}
+
+void link_abandon(void)
+{
+    descriptor_close(&socket_in_use);
+}

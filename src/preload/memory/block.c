@@ -1,0 +1,186 @@
+#include "preload/memory/block.h"
+
+#include "common/scale.h"
+#include "preload/device.h"
+#include "preload/memory/extent.h"
+#include "preload/memory/mapping.h"
+#include "preload/room/room.h"
+
+struct block_list blocks = TAILQ_HEAD_INITIALIZER(blocks);
+static struct host_copy *discarded;
+
+uint64_t block_next_id(void)
+{
+    static uint64_t last = UINT64_C(1) << 48;
+    return ++last;
+}
+
+/* The daemon need not know of a change that is small against the card. */
+static int is_large(int gpu, uint64_t size)
+{
+    return size > scale_extent(devices[gpu].total);
+}
+
+/*
+ * Lays the extents out, the first `resident` bytes on the GPU. Those that spill start on a boundary
+ * of their own, so that all the room is used.
+ */
+static struct block *lay_out(uint64_t size, uint64_t extent_size, uint64_t resident)
+{
+    struct block *block = calloc(1, sizeof(*block));
+    struct extent *extents = calloc(size / extent_size + 2, sizeof(*extents));
+    if (!block || !extents) {
+        free(block);
+        free(extents);
+        return NULL;
+    }
+    block->size = size;
+    block->extents = extents;
+    for (uint64_t offset = 0; offset < size; offset += extents[block->extent_count++].size) {
+        uint64_t end = offset < resident ? resident : size;
+        extents[block->extent_count] = (struct extent){
+            .block = block,
+            .offset = offset,
+            .size = min_u64(extent_size, end - offset),
+            .place = offset < resident ? RESIDENT : SPILLED,
+        };
+    }
+    return block;
+}
+
+static void free_block(struct block *block)
+{
+    free(block->extents);
+    free(block);
+}
+
+static CUresult back(struct block *block, struct need *need)
+{
+    for (size_t made = 0; made < block->extent_count; made++) {
+        struct extent *extent = &block->extents[made];
+        CUresult result = extent_make_handle(extent, extent->place, &extent->handle);
+        if (result == CUDA_SUCCESS)
+            continue;
+        need->refused = result == CUDA_ERROR_OUT_OF_MEMORY && extent->place == RESIDENT;
+        need->bytes = need->refused ? block->size : 0;
+        while (made-- > 0)
+            DRIVER(cuMemRelease)(block->extents[made].handle);
+        /* A driver that cannot spill has simply no memory to give. */
+        return extent->place == SPILLED ? CUDA_ERROR_OUT_OF_MEMORY : result;
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult block_create(const CUmemAllocationProp *properties, uint64_t size, uint64_t extent_size,
+                      struct need *need, struct block **block)
+{
+    int gpu = need->gpu = properties->location.id;
+    if (size > devices[gpu].total)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    bool may_spill = need->may_spill > 0 && less_u64(size, room_unused(gpu)) <= need->may_spill;
+    uint64_t resident = room_take(gpu, size, !may_spill);
+    if (resident < size && !may_spill) {
+        need->bytes = size;
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+
+    int large = is_large(gpu, size);
+    if (large)
+        room_note((struct room_change){.gpu = gpu, .changing = 1});
+    CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
+    *block = lay_out(size, extent_size, resident);
+    if (*block) {
+        (*block)->gpu = gpu;
+        (*block)->id = block_next_id();
+        (*block)->properties = *properties;
+        result = back(*block, need);
+    }
+
+    struct room_change change = {.gpu = gpu, .changing = -large};
+    if (result == CUDA_SUCCESS) {
+        TAILQ_INSERT_TAIL(&blocks, *block, link);
+        change.spilled = (int64_t)(size - resident);
+    } else {
+        change.resident = -(int64_t)resident;
+        if (*block)
+            free_block(*block);
+    }
+    if (large || change.spilled || change.resident)
+        room_note(change);
+    return result;
+}
+
+void block_discard(struct host_copy *copy)
+{
+    copy->next_discarded = discarded;
+    discarded = copy;
+}
+
+struct host_copy *block_take_discarded(void)
+{
+    struct host_copy *copies = discarded;
+    discarded = NULL;
+    return copies;
+}
+
+static void drop_extent(struct extent *extent, struct room_change *change)
+{
+    int64_t size = (int64_t)extent->size;
+    if (extent->place != SWAPPED)
+        DRIVER(cuMemRelease)(extent->handle);
+    if (extent->copy)
+        block_discard(extent->copy);
+
+    if (extent->place == SWAPPED) {
+        change->swapped -= size;
+    } else if (extent->place == SPILLED) {
+        change->spilled -= size;
+    } else {
+        change->resident -= size;
+        change->fixed -= extent->block->fixed ? size : 0;
+        change->kept -= extent->copy ? size : 0;
+    }
+}
+
+void block_destroy(struct block *block)
+{
+    int large = is_large(block->gpu, block->size);
+    if (large)
+        room_note((struct room_change){.gpu = block->gpu, .changing = 1});
+    while (!LIST_EMPTY(&block->mappings))
+        mapping_destroy(LIST_FIRST(&block->mappings));
+    struct room_change change = {.gpu = block->gpu, .changing = -large};
+    for (size_t i = 0; i < block->extent_count; i++)
+        drop_extent(&block->extents[i], &change);
+    TAILQ_REMOVE(&blocks, block, link);
+    free_block(block);
+    room_note(change);
+}
+
+void block_fix(struct block *block)
+{
+    if (block->fixed)
+        return;
+    block->fixed = true;
+    struct room_change change = {.gpu = block->gpu};
+    for (size_t i = 0; i < block->extent_count; i++)
+        if (block->extents[i].place == RESIDENT)
+            change.fixed += (int64_t)block->extents[i].size;
+    room_note(change);
+}
+
+static void forget_registrar(struct host_copy *copy, const struct context *context)
+{
+    if (copy && copy->registrar == context)
+        copy->registrar = NULL;
+}
+
+void block_forget_registrar(const struct context *context)
+{
+    struct block *block;
+    TAILQ_FOREACH (block, &blocks, link)
+        for (size_t i = 0; i < block->extent_count; i++)
+            forget_registrar(block->extents[i].copy, context);
+    for (struct host_copy *copy = discarded; copy; copy = copy->next_discarded)
+        forget_registrar(copy, context);
+}

@@ -1,0 +1,86 @@
+/*
+ * A block is one piece of memory as the program sees it: what cuMemCreate would have made. It is
+ * backed by extents, which move, and shows through mappings, whose addresses never do.
+ */
+#pragma once
+
+#include "preload/memory/memory.h"
+#include "preload/memory/span.h"
+
+#include <sys/queue.h>
+
+/* An extent's contents in host RAM or on disk. swap/ makes and frees these. */
+struct host_copy {
+    uint64_t size;
+    void *address; /* NULL on disk */
+    uint64_t disk_offset;
+    struct context *registrar; /* the registration dies with it; NULL if there is none */
+    bool touched;
+    struct host_copy *next_discarded;
+};
+
+enum place {
+    RESIDENT,
+    SWAPPED,
+    SPILLED
+};
+
+struct extent {
+    struct block *block;
+    uint64_t offset, size;
+    enum place place;
+    CUmemGenericAllocationHandle handle; /* unless swapped */
+    struct host_copy *copy;              /* if swapped; if resident, kept for the next swap */
+};
+
+enum mapping_owner {
+    OWNED_BY_PROGRAM,
+    OWNED_BY_BLOCK, /* its reservation is ours too */
+};
+
+struct mapping {
+    struct span span;
+    struct block *block;
+    enum mapping_owner owner;
+    uint64_t id;
+    bool sync_memops;
+    uint8_t access[MAX_GPUS]; /* CUmemAccess_flags */
+    LIST_ENTRY(mapping) link;
+};
+
+struct block {
+    struct span handle; /* the program's name for it, if it has one */
+    int gpu;
+    uint64_t size;
+    uint64_t id;
+    CUmemAllocationProp properties;
+    unsigned references; /* handles that the program has not released */
+    bool fixed;          /* somebody outside holds its memory, so it cannot move */
+    struct extent *extents;
+    size_t extent_count;
+    LIST_HEAD(, mapping) mappings;
+    TAILQ_ENTRY(block) link;
+};
+
+TAILQ_HEAD(block_list, block);
+extern struct block_list blocks;
+
+/* Ids for blocks, mappings and allocations, far from the driver's own. */
+uint64_t block_next_id(void);
+
+/* `size` is a multiple of PAGE_BYTES. The extents are no larger than `extent_size`. */
+CUresult block_create(const CUmemAllocationProp *properties, uint64_t size, uint64_t extent_size,
+                      struct need *need, struct block **block);
+
+/* Takes its mappings with it. No work may still use it. */
+void block_destroy(struct block *block);
+
+/* From now on it stays where it is. Nothing of it may be swapped. */
+void block_fix(struct block *block);
+
+/* Hands over the host copies of destroyed blocks, to be freed outside the lock. */
+struct host_copy *block_take_discarded(void);
+void block_discard(struct host_copy *copy);
+
+/* Host copies that were registered in that context no longer are. */
+void block_forget_registrar(const struct context *context);

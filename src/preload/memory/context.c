@@ -1,0 +1,152 @@
+#include "preload/memory/context.h"
+
+#include "preload/device.h"
+#include "preload/room/room.h"
+
+#include <pthread.h>
+
+static pthread_rwlock_t lifetime = PTHREAD_RWLOCK_INITIALIZER;
+static struct context *_Atomic first;
+static CUcontext primary_handles[MAX_GPUS]; /* they outlive a reset */
+
+void context_keep(void)
+{
+    pthread_rwlock_rdlock(&lifetime);
+}
+
+void context_keep_none(void)
+{
+    pthread_rwlock_wrlock(&lifetime);
+}
+
+void context_let_go(void)
+{
+    pthread_rwlock_unlock(&lifetime);
+}
+
+struct context *context_first(void)
+{
+    return first;
+}
+
+struct context *context_find(CUcontext handle)
+{
+    struct context *context = first;
+    while (context && context->handle != handle)
+        context = context->next;
+    return context;
+}
+
+struct context *context_primary(int gpu)
+{
+    struct context *context = first;
+    while (context && !(context->primary && context->gpu == gpu))
+        context = context->next;
+    return context;
+}
+
+static CUresult make_event(CUevent *event)
+{
+    return *event ? CUDA_SUCCESS : DRIVER(cuEventCreate)(event, CU_EVENT_DISABLE_TIMING);
+}
+
+CUresult context_equip(struct context *context)
+{
+    if (context->equipped)
+        return CUDA_SUCCESS;
+    struct driver_thread before = driver_borrow_thread();
+    CUresult result = DRIVER(cuCtxSetCurrent)(context->handle);
+    if (!result && !context->stream)
+        result = DRIVER(cuStreamCreate)(&context->stream, CU_STREAM_NON_BLOCKING);
+    for (size_t i = 0; !result && i < CONTEXT_COPY_DEPTH; i++)
+        result = make_event(&context->copied[i]);
+    if (!result)
+        result = make_event(&context->drained);
+    driver_return_thread(before);
+    context->equipped = result == CUDA_SUCCESS;
+    return result;
+}
+
+struct context *context_add(CUcontext handle, int gpu, bool primary)
+{
+    struct context *context = calloc(1, sizeof(*context));
+    if (!context)
+        return NULL;
+    context->handle = handle;
+    context->gpu = gpu;
+    context->primary = primary;
+    context->next = first;
+    if (primary)
+        primary_handles[gpu] = handle;
+    context_equip(context);
+    first = context;
+    room_note((struct room_change){.gpu = gpu, .contexts = 1});
+    return context;
+}
+
+void context_remove(struct context *context)
+{
+    struct context *_Atomic *place = &first;
+    while (*place != context)
+        place = &(*place)->next;
+    *place = context->next;
+    room_note((struct room_change){.gpu = context->gpu, .contexts = -1});
+    free(context);
+}
+
+static CUresult retain_primary(int gpu, struct context **context)
+{
+    CUcontext handle;
+    CUresult result = DRIVER(cuDevicePrimaryCtxRetain)(&handle, gpu);
+    if (result)
+        return result;
+    *context = context_add(handle, gpu, true);
+    if (*context)
+        return CUDA_SUCCESS;
+    DRIVER(cuDevicePrimaryCtxRelease_v2)(gpu);
+    return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+/* Without creating it: NULL unless it is active. */
+static struct context *find_primary(int gpu)
+{
+    struct context *context = context_primary(gpu);
+    unsigned flags;
+    int active = 0;
+    if (!context && !DRIVER(cuDevicePrimaryCtxGetState)(gpu, &flags, &active) && active &&
+        !retain_primary(gpu, &context))
+        DRIVER(cuDevicePrimaryCtxRelease_v2)(gpu);
+    return context;
+}
+
+/* A current context that we did not see made: by a private call, for graphics, or a green one. */
+static struct context *meet(CUcontext handle)
+{
+    CUdevice gpu;
+    if (DRIVER(cuCtxGetDevice)(&gpu) || gpu >= device_count)
+        return NULL;
+    struct context *primary = find_primary(gpu);
+    CUgreenCtx green = NULL;
+    DRIVER(cuStreamGetGreenCtx)(CU_STREAM_LEGACY, &green);
+    if (green || handle == primary_handles[gpu])
+        return primary;
+    return context_add(handle, gpu, false);
+}
+
+struct context *context_current(void)
+{
+    CUcontext handle = NULL;
+    if (DRIVER(cuCtxGetCurrent)(&handle) || !handle)
+        return NULL;
+    struct context *context = context_find(handle);
+    return context ? context : meet(handle);
+}
+
+CUresult context_for_copies(int gpu, struct context **context)
+{
+    *context = first;
+    while (*context && (*context)->gpu != gpu)
+        *context = (*context)->next;
+    CUresult result = *context ? context_equip(*context) : retain_primary(gpu, context);
+    return result ? result : DRIVER(cuCtxSetCurrent)((*context)->handle);
+}

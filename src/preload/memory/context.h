@@ -1,0 +1,57 @@
+/* The program's live contexts. Our copies run in them, since one of our own would cost 500 MiB. */
+#pragma once
+
+#include "preload/driver.h"
+
+#include <sys/queue.h>
+
+/* Copies queued ahead on one GPU: enough to keep the link busy while extents are unmapped. */
+#define CONTEXT_COPY_DEPTH 8
+
+/* Slabs are sorted by the power of two of their longest free run. */
+#define CONTEXT_SLAB_CLASSES 13
+
+struct context {
+    CUcontext handle;
+    int gpu;
+    bool primary;
+    unsigned retains;       /* of a primary context, as far as we have seen them */
+    _Atomic uint32_t peers; /* a bit for each GPU that may reach this context's allocations */
+    struct context *_Atomic next;
+
+    LIST_HEAD(, allocation) allocations;
+    LIST_HEAD(, slab) slabs[CONTEXT_SLAB_CLASSES];
+
+    /* Ours, and gone with the context. Made early, because later the card may be full. */
+    bool equipped;
+    CUstream stream;
+    CUevent copied[CONTEXT_COPY_DEPTH];
+    CUevent drained;
+};
+
+/*
+ * Keeps every context alive, and the list walkable, without the memory lock: for calls that wait
+ * for the program's work. Taken before the memory lock.
+ */
+void context_keep(void);
+void context_keep_none(void); /* for whoever destroys one */
+void context_let_go(void);
+
+struct context *context_first(void);
+struct context *context_find(CUcontext handle);
+struct context *context_primary(int gpu);
+
+/* NULL if the host is out of memory. */
+struct context *context_add(CUcontext handle, int gpu, bool primary);
+
+/* Its allocations must be gone, and the caller must be in context_keep_none. */
+void context_remove(struct context *context);
+
+/* The one that owns what this thread allocates. NULL if that is for the driver to deal with. */
+struct context *context_current(void);
+
+/* Makes the stream and events, if that failed when the context was added. */
+CUresult context_equip(struct context *context);
+
+/* Makes a context of `gpu` current for our copies, retaining the primary one if there is none. */
+CUresult context_for_copies(int gpu, struct context **context);

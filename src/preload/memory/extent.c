@@ -1,0 +1,50 @@
+#include "preload/memory/extent.h"
+
+#include "preload/device.h"
+#include "preload/memory/mapping.h"
+
+CUresult extent_make_handle(const struct extent *extent, enum place place,
+                            CUmemGenericAllocationHandle *handle)
+{
+    CUmemAllocationProp properties = extent->block->properties;
+    if (place == SPILLED) {
+        properties.location.type = CU_MEM_LOCATION_TYPE_HOST_NUMA;
+        properties.location.id = devices[extent->block->gpu].numa_node;
+        properties.requestedHandleTypes &= CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+        properties.allocFlags.gpuDirectRDMACapable = 0;
+    }
+    return DRIVER(cuMemCreate)(handle, extent->size, &properties, 0);
+}
+
+static void unmap_until(const struct extent *extent, const struct mapping *end)
+{
+    for (struct mapping *mapping = LIST_FIRST(&extent->block->mappings); mapping != end;
+         mapping = LIST_NEXT(mapping, link))
+        DRIVER(cuMemUnmap)(mapping->span.start + extent->offset, extent->size);
+}
+
+CUresult extent_map(const struct extent *extent)
+{
+    struct mapping *mapping;
+    LIST_FOREACH (mapping, &extent->block->mappings, link) {
+        CUdeviceptr address = mapping->span.start + extent->offset;
+        CUresult result = DRIVER(cuMemMap)(address, extent->size, 0, extent->handle, 0);
+        if (!result && (result = mapping_apply_access(mapping, address, extent->size)))
+            DRIVER(cuMemUnmap)(address, extent->size);
+        if (result) {
+            unmap_until(extent, mapping);
+            return result;
+        }
+    }
+    return CUDA_SUCCESS;
+}
+
+void extent_unmap(const struct extent *extent)
+{
+    unmap_until(extent, NULL);
+}
+
+CUdeviceptr extent_address(const struct extent *extent)
+{
+    return mapping_writable(extent->block)->span.start + extent->offset;
+}

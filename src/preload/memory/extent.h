@@ -1,0 +1,15 @@
+/* The driver calls that put memory behind an extent, and take it away. These keep no books. */
+#pragma once
+
+#include "preload/memory/block.h"
+
+/* New memory of the extent's size: on its GPU, or for SPILLED in host RAM. */
+CUresult extent_make_handle(const struct extent *extent, enum place place,
+                            CUmemGenericAllocationHandle *handle);
+
+/* Shows `extent->handle` through all the mappings of its block, or through none. */
+CUresult extent_map(const struct extent *extent);
+void extent_unmap(const struct extent *extent);
+
+/* An address at which our copies may read and write it. The block needs mapping_for_copies. */
+CUdeviceptr extent_address(const struct extent *extent);

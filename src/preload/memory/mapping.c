@@ -1,0 +1,134 @@
+#include "preload/memory/mapping.h"
+
+#include "preload/device.h"
+
+static struct span_map mappings;
+
+struct mapping *mapping_first(CUdeviceptr start, uint64_t size)
+{
+    return span_first(&mappings, start, size);
+}
+
+static void unmap_extents(const struct mapping *mapping, size_t count)
+{
+    for (const struct extent *extent = mapping->block->extents; count > 0; count--, extent++)
+        if (extent->place != SWAPPED)
+            DRIVER(cuMemUnmap)(mapping->span.start + extent->offset, extent->size);
+}
+
+static CUresult map_extents(const struct mapping *mapping)
+{
+    for (size_t i = 0; i < mapping->block->extent_count; i++) {
+        const struct extent *extent = &mapping->block->extents[i];
+        if (extent->place == SWAPPED)
+            continue;
+        CUresult result = DRIVER(cuMemMap)(mapping->span.start + extent->offset, extent->size, 0,
+                                           extent->handle, 0);
+        if (result) {
+            unmap_extents(mapping, i);
+            return result;
+        }
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult create(struct block *block, CUdeviceptr address, enum mapping_owner owner,
+                       struct mapping **created)
+{
+    struct mapping *mapping = malloc(sizeof(*mapping));
+    if (!mapping)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    *mapping = (struct mapping){
+        .span = {address, block->size}, .block = block, .owner = owner, .id = block_next_id()};
+    CUresult result = map_extents(mapping);
+    if (!result && !span_insert(&mappings, &mapping->span)) {
+        unmap_extents(mapping, block->extent_count);
+        result = CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    if (result) {
+        free(mapping);
+        return result;
+    }
+    LIST_INSERT_HEAD(&block->mappings, mapping, link);
+    *created = mapping;
+    return CUDA_SUCCESS;
+}
+
+CUresult mapping_create(struct block *block, CUdeviceptr address)
+{
+    struct mapping *mapping;
+    return create(block, address, OWNED_BY_PROGRAM, &mapping);
+}
+
+CUresult mapping_create_own(struct block *block, uint32_t peers, struct mapping **mapping)
+{
+    CUdeviceptr address;
+    CUresult result = DRIVER(cuMemAddressReserve)(&address, block->size, 0, 0, 0);
+    if (result)
+        return result;
+    if ((result = create(block, address, OWNED_BY_BLOCK, mapping))) {
+        DRIVER(cuMemAddressFree)(address, block->size);
+        return result;
+    }
+    for (int gpu = 0; !result && gpu < device_count; gpu++)
+        if (gpu == block->gpu || (peers >> gpu & 1))
+            result = mapping_set_access(*mapping, gpu, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+    if (result)
+        mapping_destroy(*mapping);
+    return result;
+}
+
+void mapping_destroy(struct mapping *mapping)
+{
+    unmap_extents(mapping, mapping->block->extent_count);
+    if (mapping->owner == OWNED_BY_BLOCK)
+        DRIVER(cuMemAddressFree)(mapping->span.start, mapping->span.size);
+    span_remove(&mappings, &mapping->span);
+    LIST_REMOVE(mapping, link);
+    free(mapping);
+}
+
+CUresult mapping_set_access(struct mapping *mapping, int gpu, CUmemAccess_flags flags)
+{
+    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, gpu}, flags};
+    const struct block *block = mapping->block;
+    uint64_t run = 0; /* of mapped extents, which one call covers */
+    for (size_t i = 0; i < block->extent_count; i++) {
+        const struct extent *extent = &block->extents[i];
+        run = extent->place == SWAPPED ? 0 : run + extent->size;
+        if (run == 0 || (i + 1 < block->extent_count && extent[1].place != SWAPPED))
+            continue;
+        CUdeviceptr end = mapping->span.start + extent->offset + extent->size;
+        CUresult result = DRIVER(cuMemSetAccess)(end - run, run, &access, 1);
+        if (result)
+            return result;
+    }
+    mapping->access[gpu] = (uint8_t)flags;
+    return CUDA_SUCCESS;
+}
+
+CUresult mapping_apply_access(const struct mapping *mapping, CUdeviceptr start, uint64_t size)
+{
+    CUmemAccessDesc access[MAX_GPUS];
+    size_t count = 0;
+    for (int gpu = 0; gpu < device_count; gpu++)
+        if (mapping->access[gpu] != CU_MEM_ACCESS_FLAGS_PROT_NONE)
+            access[count++] =
+                (CUmemAccessDesc){{CU_MEM_LOCATION_TYPE_DEVICE, gpu}, mapping->access[gpu]};
+    return count > 0 ? DRIVER(cuMemSetAccess)(start, size, access, count) : CUDA_SUCCESS;
+}
+
+struct mapping *mapping_writable(const struct block *block)
+{
+    struct mapping *mapping;
+    LIST_FOREACH (mapping, &block->mappings, link)
+        if (mapping->access[block->gpu] == CU_MEM_ACCESS_FLAGS_PROT_READWRITE)
+            break;
+    return mapping;
+}
+
+CUresult mapping_for_copies(struct block *block)
+{
+    struct mapping *mapping;
+    return mapping_writable(block) ? CUDA_SUCCESS : mapping_create_own(block, 0, &mapping);
+}

@@ -1,0 +1,20 @@
+#include "preload/memory/memory.h"
+
+#include "preload/thread.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void memory_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+bool memory_lock_until(uint64_t deadline)
+{
+    return thread_lock_until(&lock, deadline);
+}
+
+void memory_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}

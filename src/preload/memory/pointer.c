@@ -1,0 +1,185 @@
+#include "preload/memory/pointer.h"
+
+#include "preload/device.h"
+#include "preload/memory/allocation.h"
+#include "preload/memory/mapping.h"
+
+#include <string.h>
+
+/* At most one of the two is the program's view; an allocation has a mapping too. */
+struct target {
+    struct allocation *allocation;
+    struct mapping *mapping;
+};
+
+enum whose {
+    THE_DRIVERS,
+    OURS,
+    NOBODYS
+};
+
+static enum whose look_up(CUdeviceptr address, struct target *target)
+{
+    target->allocation = allocation_at(address);
+    target->mapping = target->allocation ? target->allocation->mapping : mapping_first(address, 1);
+    if (!target->mapping)
+        return THE_DRIVERS;
+    return target->allocation || target->mapping->owner == OWNED_BY_PROGRAM ? OURS : NOBODYS;
+}
+
+/* What to ask the driver about: for the gaps in our blocks, an address that it knows is bad. */
+static CUdeviceptr for_driver(enum whose whose, CUdeviceptr address)
+{
+    return whose == NOBODYS ? 1 : address;
+}
+
+static const struct span *range_of(const struct target *target)
+{
+    return target->allocation ? &target->allocation->span : &target->mapping->span;
+}
+
+static bool *sync_memops_of(const struct target *target)
+{
+    return target->allocation ? &target->allocation->sync_memops : &target->mapping->sync_memops;
+}
+
+CUresult pointer_get_range(CUdeviceptr *base, size_t *size, CUdeviceptr address)
+{
+    struct target target;
+    enum whose whose = look_up(address, &target);
+    if (whose != OURS)
+        return DRIVER(cuMemGetAddressRange_v2)(base, size, for_driver(whose, address));
+    if (base)
+        *base = range_of(&target)->start;
+    if (size)
+        *size = range_of(&target)->size;
+    return CUDA_SUCCESS;
+}
+
+static unsigned access_from_here(const struct mapping *mapping)
+{
+    CUdevice gpu = mapping->block->gpu;
+    DRIVER(cuCtxGetDevice)(&gpu);
+    return gpu < MAX_GPUS ? mapping->access[gpu] : 0;
+}
+
+/* The program's own mappings lie in a reservation, which is what the driver calls their range. */
+static CUresult ask_about_reservation(void *data, CUpointer_attribute attribute,
+                                      CUdeviceptr address)
+{
+    return DRIVER(cuPointerGetAttributes)(1, &attribute, &data, address);
+}
+
+#define ANSWER(type, value) (memcpy(data, &(type){(type)(value)}, sizeof(type)), CUDA_SUCCESS)
+
+static CUresult answer(const struct target *target, void *data, CUpointer_attribute attribute,
+                       CUdeviceptr address)
+{
+    const struct allocation *allocation = target->allocation;
+    const struct mapping *mapping = target->mapping;
+    const struct block *block = mapping->block;
+    if (!data)
+        return CUDA_ERROR_INVALID_VALUE;
+    switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+        return ANSWER(void *, allocation ? allocation->context->handle : NULL);
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+        return ANSWER(unsigned, CU_MEMORYTYPE_DEVICE);
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+        return ANSWER(CUdeviceptr, address);
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+        return ANSWER(unsigned, *sync_memops_of(target) ? 1U : 0U);
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+        return ANSWER(uint64_t, allocation ? allocation->id : mapping->id);
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+    case CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE:
+        return ANSWER(unsigned, 0);
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+        return ANSWER(int, block->gpu);
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+        return ANSWER(unsigned, allocation ? 1U : 0U);
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+        return allocation ? ANSWER(CUdeviceptr, allocation->span.start)
+                          : ask_about_reservation(data, attribute, address);
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+        return allocation ? ANSWER(size_t, allocation->span.size)
+                          : ask_about_reservation(data, attribute, address);
+    case CU_POINTER_ATTRIBUTE_MAPPED:
+        return ANSWER(unsigned, 1);
+    case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
+        return ANSWER(unsigned, allocation ? 0 : block->properties.requestedHandleTypes);
+    case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
+        return ANSWER(unsigned, block->properties.allocFlags.gpuDirectRDMACapable);
+    case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
+        return ANSWER(unsigned, access_from_here(mapping));
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+        return ANSWER(void *, NULL);
+    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
+        return ANSWER(size_t, mapping->span.size);
+    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
+        return ANSWER(CUdeviceptr, mapping->span.start);
+    case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
+        return ANSWER(uint64_t, block->id);
+    default: /* it has no host pointer; and tokens, or anything newer, we cannot know */
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+}
+
+CUresult pointer_get_attribute(void *data, CUpointer_attribute attribute, CUdeviceptr address)
+{
+    struct target target;
+    enum whose whose = look_up(address, &target);
+    return whose == OURS
+               ? answer(&target, data, attribute, address)
+               : DRIVER(cuPointerGetAttribute)(data, attribute, for_driver(whose, address));
+}
+
+CUresult pointer_get_attributes(unsigned count, CUpointer_attribute *attributes, void **data,
+                                CUdeviceptr address)
+{
+    struct target target;
+    enum whose whose = look_up(address, &target);
+    if (whose != OURS || count == 0 || !attributes || !data)
+        return DRIVER(cuPointerGetAttributes)(count, attributes, data, for_driver(whose, address));
+    for (unsigned i = 0; i < count; i++) {
+        CUresult result = CUDA_SUCCESS;
+        if (attributes[i] == CU_POINTER_ATTRIBUTE_HOST_POINTER && data[i])
+            *(void **)data[i] = NULL;
+        else
+            result = answer(&target, data[i], attributes[i], address);
+        if (result)
+            return result;
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult pointer_set_attribute(const void *value, CUpointer_attribute attribute,
+                               CUdeviceptr address)
+{
+    struct target target;
+    enum whose whose = look_up(address, &target);
+    if (whose != OURS)
+        return DRIVER(cuPointerSetAttribute)(value, attribute, for_driver(whose, address));
+    if (!value || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (!target.allocation)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    *sync_memops_of(&target) = *(const unsigned *)value != 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult pointer_get_access(unsigned long long *flags, const CUmemLocation *location,
+                            CUdeviceptr address)
+{
+    struct target target;
+    enum whose whose = look_up(address, &target);
+    if (whose != OURS)
+        return DRIVER(cuMemGetAccess)(flags, location, for_driver(whose, address));
+    if (!flags || !location || target.allocation)
+        return CUDA_ERROR_INVALID_VALUE;
+    bool of_gpu = location->type == CU_MEM_LOCATION_TYPE_DEVICE;
+    if (of_gpu && (location->id < 0 || location->id >= device_count))
+        return CUDA_ERROR_INVALID_VALUE;
+    *flags = of_gpu ? target.mapping->access[location->id] : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    return CUDA_SUCCESS;
+}

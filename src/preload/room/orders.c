@@ -1,0 +1,232 @@
+#include "preload/room/orders.h"
+
+#include "common/log.h"
+#include "common/units.h"
+#include "preload/device.h"
+#include "preload/gate.h"
+#include "preload/link.h"
+#include "preload/room/state.h"
+#include "preload/thread.h"
+
+#include <stdio.h>
+
+#define RESEND_TIME (50 * MILLISECOND)
+#define LASTING_SPILL (5 * SECOND)
+
+atomic_bool room_exiting;
+
+void room_init(void)
+{
+    thread_init_condition(&room.for_program);
+    thread_init_condition(&room.for_agent);
+}
+
+static void take_grant(const struct wire_grant *grant)
+{
+    for (int gpu = 0; gpu < device_count; gpu++) {
+        room.books.gpus[gpu].granted += grant->bytes[gpu];
+        room.books.gpus[gpu].room += grant->bytes[gpu];
+    }
+    room.drop_copies = grant->drop_copies;
+    room.news = true;
+}
+
+static void take_message(const struct wire_message *message)
+{
+    switch (message->type) {
+    case WIRE_GRANT:
+        take_grant(&message->as.grant);
+        room_publish();
+        break;
+    case WIRE_VERDICT:
+        if (message->as.verdict.ask != room.books.ask || !room_is_waiting())
+            break;
+        room.verdict = message->as.verdict;
+        room.answered = room.claim.active || room.verdict.kind == WIRE_SHORT;
+        room.news = true;
+        room_publish();
+        break;
+    case WIRE_ORDER:
+        room.order = message->as.order;
+        room.has_order = true;
+        pthread_cond_signal(&room.for_agent);
+        break;
+    case WIRE_FIGURES:
+        room.figures = message->as.figures;
+        room.has_figures = true;
+        pthread_cond_broadcast(&room.for_program);
+        break;
+    default:
+        break;
+    }
+}
+
+static void listen_to_daemon(unsigned connection, const struct wire_message *message)
+{
+    room_lock();
+    if (connection == room.connection && message) {
+        take_message(message);
+    } else if (connection == room.connection) {
+        room_lose_daemon();
+        room_publish();
+    }
+    room_unlock();
+}
+
+bool room_attach(void)
+{
+    room_lock();
+    bool listening = room.connected = link_listen(listen_to_daemon, room.connection);
+    if (!listening)
+        link_close();
+    for (int gpu = 0; gpu < device_count; gpu++)
+        room.books.gpus[gpu].granted = 0;
+    room.books.order_done = 0;
+    if (room_is_waiting())
+        room_new_ask();
+    room_publish_and_unlock();
+    return listening;
+}
+
+static bool find_task(struct room_task *task, bool may_open, bool may_connect)
+{
+    bool at_work = !room_exiting || room_is_waiting();
+    if (room.has_order && !room_exiting) {
+        *task = (struct room_task){ROOM_ORDER, room.order, room.connection};
+        room.has_order = false;
+    } else if (room.news && room_any_swapped() && at_work) {
+        task->kind = ROOM_SWAP_IN;
+        room.news = false;
+    } else if (gate_is_closed() && !room_any_swapped() && may_open) {
+        task->kind = ROOM_OPEN;
+    } else if (!room.connected && at_work && may_connect) {
+        task->kind = ROOM_CONNECT;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* Returns when to look again. */
+static uint64_t tell_of_lasting_spill(uint64_t now)
+{
+    if (room.told_of_spill || !room.spilled_since)
+        return NEVER;
+    if (now < room.spilled_since + LASTING_SPILL)
+        return room.spilled_since + LASTING_SPILL;
+    room.told_of_spill = true;
+    uint64_t bytes = room_all_spilled();
+    room_unlock(); /* standard error may block */
+    log_warn("running slowly, with %s in host RAM: the rest of the card holds memory that cannot "
+             "move; see `cotenant status`",
+             units_size(bytes).text);
+    room_lock();
+    return now;
+}
+
+struct room_task room_next_task(uint64_t open_at, uint64_t connect_at)
+{
+    struct room_task task = {0};
+    room_lock();
+    for (uint64_t now = clock_now(); !find_task(&task, now >= open_at, now >= connect_at);
+         now = clock_now()) {
+        uint64_t wake_at = tell_of_lasting_spill(now);
+        if (room.unsent)
+            wake_at = min_u64(wake_at, now + RESEND_TIME);
+        if (open_at > now)
+            wake_at = min_u64(wake_at, open_at);
+        if (connect_at > now)
+            wake_at = min_u64(wake_at, connect_at);
+        if (!thread_wait(&room.for_agent, &room.lock, wake_at) && room.unsent)
+            room_publish();
+    }
+    if (task.kind == ROOM_ORDER && task.order.kind == WIRE_EVICT)
+        room.news = false; /* an old grant is no reason to come straight back */
+    room_unlock();
+    return task;
+}
+
+void room_order_done(const struct room_task *task, enum wire_outcome outcome, uint64_t idle,
+                     const char *detail)
+{
+    room_lock();
+    if (task->connection == room.connection) {
+        room.books.order_done = task->order.serial;
+        room.books.outcome = outcome;
+        room.books.idle = idle;
+        (void)snprintf(room.books.detail, sizeof(room.books.detail), "%s", detail);
+    }
+    room.news |= room_is_waiting();
+    room_publish_and_unlock();
+}
+
+struct room_mood room_mood(void)
+{
+    room_lock();
+    bool waiting = room_is_waiting();
+    struct room_mood mood = {
+        .connected = room.connected,
+        .wanted = waiting,
+        .capturing = room.books.flags & WIRE_CAPTURING,
+        .latecomers = !gate_is_closed() && !waiting && (room.at_gate > 0 || room.claim.active),
+        .may_spill = waiting && room.answered && room.verdict.kind == WIRE_SHORT,
+        .drop_copies = room.drop_copies,
+    };
+    room_unlock();
+    return mood;
+}
+
+bool room_await_news(uint64_t deadline)
+{
+    room_lock();
+    while (!room.news && !room.has_order && thread_wait(&room.for_agent, &room.lock, deadline))
+        continue;
+    bool news = room.news;
+    room.news = false;
+    room_unlock();
+    return news;
+}
+
+void room_landed(void)
+{
+    room_lock();
+    room.landing = false;
+    if (!room_any_swapped())
+        gate_open();
+    room_publish_and_unlock();
+}
+
+void room_reopen(void)
+{
+    room_lock();
+    if (!room_any_swapped())
+        gate_open();
+    pthread_cond_broadcast(&room.for_program);
+    room_unlock();
+}
+
+void room_ask_again(void)
+{
+    room_lock();
+    if (room_is_waiting())
+        room_new_ask();
+    room_publish_and_unlock();
+}
+
+void room_help_self(void)
+{
+    room_lock();
+    if (room_is_waiting()) {
+        for (int gpu = 0; gpu < device_count; gpu++)
+            room.books.gpus[gpu].room = max_u64(room.books.gpus[gpu].room, room_needed(gpu));
+        room.news = true;
+    }
+    room_publish_and_unlock();
+}
+
+void room_turn_away(void)
+{
+    room_lock();
+    room.refusals++;
+    room_publish_and_unlock();
+}

@@ -1,0 +1,62 @@
+/* The agent's side of the books: what the daemon has said, and what there is to do. */
+#pragma once
+
+#include "common/wire.h"
+
+#include <stdatomic.h>
+
+void room_init(void);
+
+/* Takes over the connection that link_open made, and tells the daemon everything. */
+bool room_attach(void);
+
+enum room_task_kind {
+    ROOM_ORDER,
+    ROOM_SWAP_IN, /* a grant or a verdict has come, or a call waits */
+    ROOM_OPEN,    /* the gate is closed with nothing swapped */
+    ROOM_CONNECT,
+};
+
+struct room_task {
+    enum room_task_kind kind;
+    struct wire_order order;
+    unsigned connection;
+};
+
+/* Waits for the agent's next task. The gate is not opened, nor a daemon sought, before its time. */
+struct room_task room_next_task(uint64_t open_at, uint64_t connect_at);
+
+void room_order_done(const struct room_task *task, enum wire_outcome outcome, uint64_t idle,
+                     const char *detail);
+
+/* Set when the program begins to exit: the agent then works only for a call that waits. */
+extern atomic_bool room_exiting;
+
+struct room_mood {
+    bool connected;
+    bool wanted;      /* a call waits */
+    bool capturing;   /* inside a capture, which therefore cannot end */
+    bool latecomers;  /* a call has been served and has not yet had its go */
+    bool may_spill;   /* the daemon has no more room to give */
+    bool drop_copies; /* host RAM is short */
+};
+
+struct room_mood room_mood(void);
+
+/* Waits briefly for a grant or a verdict. False if none came, or an order did. */
+bool room_await_news(uint64_t deadline);
+
+/* The copies of a swap-in have landed. */
+void room_landed(void);
+
+/* Opens the gate, unless something is swapped. */
+void room_reopen(void);
+
+/* Starts a new request: what the daemon said of the last no longer holds. */
+void room_ask_again(void);
+
+/* With no daemon: takes the room that the waiting calls need, and lets the driver decide. */
+void room_help_self(void);
+
+/* Fails the waiting calls with out-of-memory. */
+void room_turn_away(void);

@@ -1,0 +1,231 @@
+#include "preload/room/room.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/scale.h"
+#include "preload/capture.h"
+#include "preload/device.h"
+#include "preload/gate.h"
+#include "preload/link.h"
+#include "preload/room/state.h"
+
+struct room_state room = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+uint64_t room_needed(int gpu)
+{
+    const struct wire_holding *holding = &room.books.gpus[gpu];
+    return holding->resident + holding->swapped + holding->growth;
+}
+
+bool room_any_swapped(void)
+{
+    for (int gpu = 0; gpu < device_count; gpu++)
+        if (room.books.gpus[gpu].swapped > 0)
+            return true;
+    return false;
+}
+
+uint64_t room_all_spilled(void)
+{
+    uint64_t bytes = 0;
+    for (int gpu = 0; gpu < device_count; gpu++)
+        bytes += room.books.gpus[gpu].spilled;
+    return bytes;
+}
+
+static bool lacks_room(void)
+{
+    for (int gpu = 0; gpu < device_count; gpu++)
+        if (room.books.gpus[gpu].room < room_needed(gpu))
+            return true;
+    return false;
+}
+
+static bool must_wait(void)
+{
+    if (room.at_gate == 0 && !room.claim.active)
+        return false;
+    return room.landing || room_any_swapped() || (lacks_room() && !room.answered);
+}
+
+bool room_claim_is_mine(void)
+{
+    return room.claim.active && pthread_equal(room.claim.thread, pthread_self());
+}
+
+void room_end_claim(void)
+{
+    room.claim = (struct claim){0};
+    for (int gpu = 0; gpu < device_count; gpu++)
+        room.books.gpus[gpu].growth = 0;
+}
+
+void room_new_ask(void)
+{
+    room.books.ask++;
+    room.answered = false;
+    room.news = true;
+}
+
+void room_lose_daemon(void)
+{
+    log_info("lost the daemon; looking for the next");
+    link_close();
+    room.connected = false;
+    room.unsent = false;
+    room.has_order = false;
+    room.connection++;
+}
+
+static void update_flags(void)
+{
+    bool waits = must_wait();
+    if (waits && !room_is_waiting()) {
+        room_new_ask();
+        room.waiting_since = clock_now();
+    } else if (!waits && room_is_waiting()) {
+        room.books.waited += clock_now() - room.waiting_since;
+    }
+    room.books.flags = (waits ? WIRE_WAITING : 0U) | (room.claim.guess ? WIRE_GUESS : 0U) |
+                       (waits && capture_any_open() ? WIRE_CAPTURING : 0U) |
+                       (room.changing > 0 || room.landing ? WIRE_CHANGING : 0U);
+}
+
+void room_publish(void)
+{
+    update_flags();
+    bool new_spill = !room.spilled_since && room_all_spilled() > 0;
+    if (new_spill || room_all_spilled() == 0)
+        room.spilled_since = new_spill ? clock_now() : 0;
+    if (room.connected) {
+        enum link_result result = link_report(&room.books);
+        room.unsent = result == LINK_FULL;
+        if (result == LINK_LOST)
+            room_lose_daemon();
+    }
+    pthread_cond_broadcast(&room.for_program);
+    /* A tenant that is alone and allocating leaves its agent asleep. */
+    if (gate_is_closed() || room.has_order || room.unsent || !room.connected || new_spill)
+        pthread_cond_signal(&room.for_agent);
+}
+
+static uint64_t unused(int gpu)
+{
+    return less_u64(room.books.gpus[gpu].room, room.books.gpus[gpu].resident);
+}
+
+uint64_t room_unused(int gpu)
+{
+    room_lock();
+    uint64_t bytes = unused(gpu);
+    room_unlock();
+    return bytes;
+}
+
+uint64_t room_take(int gpu, uint64_t bytes, bool whole)
+{
+    room_lock();
+    uint64_t taken = min_u64(bytes, unused(gpu));
+    if (whole && taken < bytes) {
+        room_unlock();
+        return 0;
+    }
+    room.books.gpus[gpu].resident += taken;
+    if (room_claim_is_mine())
+        room_end_claim();
+    room_publish_and_unlock();
+    return taken;
+}
+
+bool room_take_for_swapped(int gpu, uint64_t bytes)
+{
+    room_lock();
+    bool fits = unused(gpu) >= bytes;
+    if (fits) {
+        room.books.gpus[gpu].resident += bytes;
+        room.books.gpus[gpu].swapped -= bytes;
+        room.landing = true;
+        room_publish();
+    }
+    room_unlock();
+    return fits;
+}
+
+void room_take_to_spill(int gpu, uint64_t bytes)
+{
+    room_lock();
+    room.books.gpus[gpu].spilled += bytes;
+    room.books.gpus[gpu].swapped -= bytes;
+    room.landing = true;
+    room_publish_and_unlock();
+}
+
+static void add(uint64_t *figure, int64_t amount)
+{
+    *figure += (uint64_t)amount;
+}
+
+/* A step of room is kept after a free, so that the next allocation asks nobody. */
+static void shed_surplus(int gpu)
+{
+    struct wire_holding *holding = &room.books.gpus[gpu];
+    uint64_t step = scale_step(devices[gpu].total);
+    uint64_t needed = room_needed(gpu) + holding->spilled;
+    if (holding->room > needed + 2 * step)
+        holding->room = needed + step;
+}
+
+void room_note(struct room_change change)
+{
+    struct wire_holding *holding = &room.books.gpus[change.gpu];
+    room_lock();
+    add(&holding->room, change.room);
+    add(&holding->resident, change.resident);
+    add(&holding->swapped, change.swapped);
+    add(&holding->spilled, change.spilled);
+    add(&holding->fixed, change.fixed);
+    add(&holding->contexts, change.contexts);
+    add(&room.books.host_bytes, change.host);
+    add(&room.books.kept_bytes, change.kept);
+    add(&room.books.disk_bytes, change.disk);
+    room.books.copied_out += change.copied_out;
+    room.books.copied_in += change.copied_in;
+    room.books.evictions += change.evictions;
+    room.books.handover += change.handover;
+    room.changing += (unsigned)change.changing;
+    if (change.resident + change.swapped + change.spilled < 0) {
+        shed_surplus(change.gpu);
+        room.news |= room_is_waiting();
+    }
+    room_publish_and_unlock();
+}
+
+uint64_t room_give_back(int gpu, uint64_t most)
+{
+    room_lock();
+    uint64_t bytes = min_u64(most, unused(gpu));
+    room.books.gpus[gpu].room -= bytes;
+    if (bytes > 0)
+        room_publish();
+    room_unlock();
+    return bytes;
+}
+
+void room_trim(void)
+{
+    room_lock();
+    bool wanted = room.at_gate > 0 || room.claim.active;
+    for (int gpu = 0; gpu < device_count; gpu++) {
+        struct wire_holding *holding = &room.books.gpus[gpu];
+        holding->room = min_u64(holding->room, wanted ? room_needed(gpu) : holding->resident);
+    }
+    room_publish_and_unlock();
+}
+
+struct wire_report room_books(void)
+{
+    room_lock();
+    struct wire_report books = room.books;
+    room_unlock();
+    return books;
+}

@@ -1,0 +1,39 @@
+/*
+ * The tenant's books: the room that the daemon has granted, and what fills it. Every change is
+ * reported. Nothing here waits; room/wait.h and room/orders.h do.
+ */
+#pragma once
+
+#include "common/wire.h"
+
+/*
+ * Counts up to `bytes` of unused room as resident, and returns how much: all or nothing if `whole`.
+ * Ends the caller's claim. Comes before the memory is made.
+ */
+uint64_t room_take(int gpu, uint64_t bytes, bool whole);
+
+/* The same for one swapped extent, all or nothing. Calls wait on until room_landed. */
+bool room_take_for_swapped(int gpu, uint64_t bytes);
+void room_take_to_spill(int gpu, uint64_t bytes);
+
+uint64_t room_unused(int gpu);
+
+/* Signed amounts to add to the books. Memory is counted off only after it is released. */
+struct room_change {
+    int gpu;
+    int64_t room, resident, swapped, spilled, fixed, contexts;
+    int64_t host, kept, disk;
+    uint64_t copied_out, copied_in, evictions, handover;
+    int changing; /* +1 before a large change of extents, -1 after */
+};
+
+void room_note(struct room_change change);
+
+/* Gives back up to `most` of the unused room, spoken for or not, and returns how much. */
+uint64_t room_give_back(int gpu, uint64_t most);
+
+/* Gives back the room that is neither used nor spoken for. */
+void room_trim(void);
+
+/* A copy of the books. */
+struct wire_report room_books(void);

@@ -1,0 +1,78 @@
+/* What the files of room/ share. No driver call is made under this lock, and nothing slow. */
+#pragma once
+
+#include "preload/room/orders.h"
+
+#include <pthread.h>
+
+/* One thread's request for more room. One at a time, so that a denial hits only its own call. */
+struct claim {
+    bool active;
+    bool guess;
+    pthread_t thread;
+};
+
+struct room_state {
+    pthread_mutex_t lock;
+    pthread_cond_t for_program; /* the program's threads wait here */
+    pthread_cond_t for_agent;
+
+    struct wire_report books;
+    unsigned changing;
+
+    unsigned at_gate;  /* threads that wait for the gate to open */
+    unsigned refusals; /* counts the times that those threads were turned away */
+    struct claim claim;
+    bool landing;  /* extents count as resident but are still being copied in */
+    bool answered; /* `verdict` is on the current ask */
+    struct wire_verdict verdict;
+    uint64_t waiting_since;
+    uint64_t spilled_since; /* zero while nothing is spilled */
+    bool told_of_spill;
+
+    bool news; /* something has happened that may let swapped extents in */
+    bool drop_copies;
+    bool has_order;
+    struct wire_order order;
+    struct wire_figures figures;
+    bool has_figures;
+
+    bool connected;
+    bool unsent; /* the daemon has not seen the books as they are */
+    unsigned connection;
+};
+
+extern struct room_state room;
+
+/* All of these need the lock. */
+bool room_any_swapped(void);
+bool room_claim_is_mine(void);
+void room_end_claim(void);
+void room_new_ask(void);
+void room_lose_daemon(void);
+uint64_t room_needed(int gpu);
+uint64_t room_all_spilled(void);
+
+static inline bool room_is_waiting(void)
+{
+    return room.books.flags & WIRE_WAITING;
+}
+
+/* Works out the flags, reports, and wakes whoever may now go on. */
+void room_publish(void);
+
+static inline void room_lock(void)
+{
+    pthread_mutex_lock(&room.lock);
+}
+
+static inline void room_unlock(void)
+{
+    pthread_mutex_unlock(&room.lock);
+}
+
+static inline void room_publish_and_unlock(void)
+{
+    room_publish();
+    room_unlock();
+}

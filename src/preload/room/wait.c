@@ -1,0 +1,116 @@
+#include "preload/room/wait.h"
+
+#include "common/log.h"
+#include "common/units.h"
+#include "preload/device.h"
+#include "preload/gate.h"
+#include "preload/room/state.h"
+#include "preload/thread.h"
+
+#define LONG_WAIT (10 * SECOND)
+#define FIGURES_TIME (2 * SECOND)
+
+static bool told_of_long_wait;
+
+static void tell_of_long_wait(void)
+{
+    uint64_t lacking = 0;
+    for (int gpu = 0; gpu < device_count; gpu++)
+        lacking += less_u64(room_needed(gpu), room.books.gpus[gpu].room);
+    if (lacking == 0)
+        return;
+    told_of_long_wait = true;
+    room_unlock(); /* standard error may block */
+    log_warn("waiting for %s of GPU memory that other programs hold; `cotenant status` says which",
+             units_size(lacking).text);
+    room_lock();
+}
+
+static void wait_for_change(uint64_t *long_at)
+{
+    if (thread_wait(&room.for_program, &room.lock, told_of_long_wait ? NEVER : *long_at))
+        return;
+    *long_at += LONG_WAIT;
+    if (!told_of_long_wait)
+        tell_of_long_wait();
+}
+
+bool room_wait_at_gate(void)
+{
+    uint64_t long_at = clock_now() + LONG_WAIT;
+    room_lock();
+    unsigned refusals = room.refusals;
+    room.at_gate++;
+    room_publish();
+    bool inside;
+    while (!(inside = gate_try_enter()) && room.refusals == refusals)
+        wait_for_change(&long_at);
+    room.at_gate--;
+    if (!inside)
+        room_publish();
+    room_unlock();
+    return inside;
+}
+
+static bool is_denied(void)
+{
+    return room.answered && room.verdict.kind == WIRE_DENY;
+}
+
+enum room_answer room_claim(int gpu, uint64_t bytes, bool guess, uint64_t *may_spill)
+{
+    uint64_t long_at = clock_now() + LONG_WAIT;
+    room_lock();
+    while (room.claim.active && !room_claim_is_mine())
+        wait_for_change(&long_at);
+    room_end_claim();
+    room.claim = (struct claim){true, guess, pthread_self()};
+    room.books.gpus[gpu].growth = bytes;
+    room_new_ask();
+    room_publish();
+
+    unsigned refusals = room.refusals;
+    while (room_is_waiting() && !is_denied() && room.refusals == refusals)
+        wait_for_change(&long_at);
+
+    enum room_answer answer = ROOM_GRANTED;
+    *may_spill = 0;
+    if (is_denied() || room.refusals != refusals) {
+        answer = ROOM_DENIED;
+        room_end_claim();
+        room_new_ask(); /* for any thread that still waits at the gate */
+        room_publish();
+    } else if (room.answered) {
+        answer = ROOM_SHORT;
+        *may_spill = room.verdict.host_bytes;
+    }
+    room_unlock();
+    return answer;
+}
+
+void room_unclaim(void)
+{
+    room_lock();
+    if (room_claim_is_mine()) {
+        room_end_claim();
+        room_publish();
+    }
+    room_unlock();
+}
+
+bool room_free_memory(int gpu, uint64_t *bytes)
+{
+    uint64_t deadline = clock_now() + FIGURES_TIME;
+    room_lock();
+    uint32_t asked = ++room.books.figures_asked;
+    room_publish();
+    while (room.connected && (int32_t)(room.figures.asked - asked) < 0 &&
+           thread_wait(&room.for_program, &room.lock, deadline))
+        continue;
+    const struct wire_holding *own = &room.books.gpus[gpu];
+    uint64_t used = room.figures.gpus[gpu].charged + own->resident + own->swapped + own->spilled;
+    *bytes = less_u64(min_u64(room.figures.gpus[gpu].limit, devices[gpu].total), used);
+    bool known = room.has_figures;
+    room_unlock();
+    return known;
+}

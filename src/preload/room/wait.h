@@ -1,0 +1,23 @@
+/* Where the program's threads wait: for the gate, for more room, and for the daemon's figures. */
+#pragma once
+
+#include "common/wire.h"
+
+/* Returns inside the gate, or false if the tenant's memory cannot be brought back. */
+bool room_wait_at_gate(void);
+
+enum room_answer {
+    ROOM_GRANTED,
+    ROOM_SHORT, /* there is no more: the rest may spill */
+    ROOM_DENIED,
+};
+
+/*
+ * Waits until `bytes` beyond what the tenant holds are unused room. The caller is outside the gate
+ * and holds no lock. The room stays spoken for until room_take or room_unclaim by this thread.
+ */
+enum room_answer room_claim(int gpu, uint64_t bytes, bool guess, uint64_t *may_spill);
+void room_unclaim(void);
+
+/* The free memory to tell the program of. False if no daemon has ever said. */
+bool room_free_memory(int gpu, uint64_t *bytes);

@@ -1,0 +1,17 @@
+/* The job's settings, read from the environment once, when the tenant starts. */
+#pragma once
+
+#include "common/wire.h"
+
+#include <limits.h>
+
+struct settings {
+    struct wire_hello hello; /* the names; the caller adds the GPUs */
+    uint64_t host_memory;    /* the most RAM for host copies */
+    char swap_dir[PATH_MAX];
+};
+
+extern struct settings settings;
+
+/* A bad value gets a warning and its default: the program is not ours to end. */
+void settings_read(void);

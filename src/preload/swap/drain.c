@@ -1,0 +1,175 @@
+#include "preload/swap/drain.h"
+
+#include "preload/capture.h"
+#include "preload/gate.h"
+#include "preload/room/orders.h"
+#include "preload/thread.h"
+
+/* Less than this since the last call is no pause, and not worth asking the driver about. */
+#define SHORTEST_PAUSE (15 * MILLISECOND)
+#define PROBE_TIME (2 * MILLISECOND)
+
+/* The mark: a point in every context's work, for one gate_calls(). Only the mover uses these. */
+static bool marked;
+static uint32_t marked_calls;
+static uint64_t last_seen_busy;
+
+/* Before CUDA 12.5 a thread that synchronises stands in for the mark. */
+static _Atomic CUresult synchronised = CUDA_SUCCESS;
+
+/* Sleeps longer the longer the wait has been. False once the deadline has passed. */
+static bool pause_before(uint64_t deadline, uint64_t since)
+{
+    uint64_t now = clock_now();
+    if (now >= deadline || room_exiting)
+        return false;
+    clock_sleep(min_u64((now - since) / 16, MILLISECOND));
+    return true;
+}
+
+static CUresult synchronise(const struct context *context)
+{
+    CUresult result = DRIVER(cuCtxSetCurrent)(context->handle);
+    return result ? result : DRIVER(cuCtxSynchronize)();
+}
+
+static void *synchronise_all(void *unused)
+{
+    CUresult result = CUDA_SUCCESS;
+    driver_borrow_thread();
+    context_keep();
+    for (struct context *context = context_first(); context && !result; context = context->next)
+        result = synchronise(context);
+    context_let_go();
+    capture_let_go();
+    synchronised = result;
+    return unused;
+}
+
+static CUresult mark_by_thread(void)
+{
+    if (synchronised == CUDA_ERROR_NOT_READY)
+        return CUDA_ERROR_NOT_READY; /* an earlier one is still at it */
+    synchronised = CUDA_ERROR_NOT_READY;
+    capture_hold();
+    if (thread_start("cotenant-drain", synchronise_all, NULL, NULL))
+        return CUDA_SUCCESS;
+    capture_let_go();
+    return synchronised = CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static bool can_record(void)
+{
+    int version = 0;
+    DRIVER(cuDriverGetVersion)(&version);
+    return version >= 12050 && DRIVER_HAS(cuCtxRecordEvent);
+}
+
+static CUresult record_or_query(bool record, uint64_t deadline)
+{
+    if (!memory_lock_until(deadline))
+        return CUDA_ERROR_NOT_READY;
+    CUresult result = CUDA_SUCCESS;
+    for (struct context *context = context_first(); context && !result; context = context->next) {
+        result = context_equip(context);
+        if (!result)
+            result = DRIVER(cuCtxSetCurrent)(context->handle);
+        if (!result)
+            result = record ? DRIVER(cuCtxRecordEvent)(context->handle, context->drained)
+                            : DRIVER(cuEventQuery)(context->drained);
+    }
+    memory_unlock();
+    return result;
+}
+
+/* Under a capture hold with none open. A mark is reused while no call has come since. */
+static CUresult await_work(uint64_t deadline)
+{
+    uint64_t since = clock_now();
+    uint32_t calls = gate_calls();
+    bool by_event = can_record();
+    marked &= marked_calls == calls;
+    marked_calls = calls;
+    CUresult result = CUDA_SUCCESS;
+    do {
+        if (!marked) {
+            result = by_event ? record_or_query(true, deadline) : mark_by_thread();
+            marked = result == CUDA_SUCCESS;
+        }
+        if (marked)
+            result = by_event ? record_or_query(false, deadline) : synchronised;
+    } while (result == CUDA_ERROR_NOT_READY && pause_before(deadline, since));
+    return result;
+}
+
+static CUresult close_and_await(uint64_t deadline)
+{
+    uint64_t since = clock_now();
+    /* A call that was just served gets its go first, or short turns could starve it. */
+    for (struct room_mood mood; mood = room_mood(), capture_any_open() || mood.latecomers;)
+        if (mood.capturing || !pause_before(deadline, since))
+            return CUDA_ERROR_NOT_READY;
+    gate_close();
+    while (!gate_is_empty())
+        if (!pause_before(deadline, since))
+            return CUDA_ERROR_NOT_READY;
+    marked = false; /* a call may have been inside when the last mark was set */
+    return await_work(deadline);
+}
+
+CUresult drain(uint64_t deadline)
+{
+    capture_hold();
+    CUresult result = close_and_await(deadline);
+    if (result)
+        room_reopen();
+    capture_let_go();
+    return result;
+}
+
+uint64_t drain_idle_time(void)
+{
+    uint64_t now = clock_now();
+    bool busy = !gate_is_empty() || less_u64(now, gate.last_left) < SHORTEST_PAUSE;
+    if (!busy) {
+        capture_hold();
+        busy = capture_any_open() || await_work(now + PROBE_TIME) == CUDA_ERROR_NOT_READY;
+        capture_let_go();
+    }
+    if (busy)
+        last_seen_busy = now;
+    return less_u64(now, max_u64(gate.last_left, last_seen_busy));
+}
+
+static bool may_use_any(const struct context *context, const struct allocation *freed)
+{
+    for (; freed; freed = freed->next_freed)
+        if (freed->context == context || (freed->context->peers >> context->gpu & 1))
+            return true;
+    return false;
+}
+
+CUresult drain_freed(void)
+{
+    context_keep();
+    capture_hold();
+    memory_lock();
+    struct allocation *freed = capture_any_open() ? NULL : allocation_take_freed();
+    memory_unlock();
+
+    /* A context that fails here has lost its work, so the memory goes all the same. */
+    CUresult result = CUDA_SUCCESS;
+    struct driver_thread before = driver_borrow_thread();
+    for (struct context *context = context_first(); context; context = context->next) {
+        CUresult own = may_use_any(context, freed) ? synchronise(context) : CUDA_SUCCESS;
+        result = result ? result : own;
+    }
+    driver_return_thread(before);
+    capture_let_go();
+
+    memory_lock();
+    allocation_destroy_chain(freed);
+    memory_unlock();
+    context_let_go();
+    return result;
+}

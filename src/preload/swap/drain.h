@@ -1,0 +1,19 @@
+/* Waiting for the program's queued work, without ruining a capture and without waiting for good. */
+#pragma once
+
+#include "preload/memory/allocation.h"
+
+/*
+ * Closes the gate, and returns once no call is inside and no work is queued. On any failure the
+ * gate is as it was. CUDA_ERROR_NOT_READY means that the deadline passed. The caller holds no lock.
+ */
+CUresult drain(uint64_t deadline);
+
+/* For how long the tenant has made no gated call and had no queued work. Zero if it is busy. */
+uint64_t drain_idle_time(void);
+
+/*
+ * Destroys the allocations that the program has freed, after waiting for the work that may use
+ * them, as cuMemFree does. While a capture is open they stay. The caller holds no lock.
+ */
+CUresult drain_freed(void);

@@ -1,0 +1,242 @@
+#include "preload/swap/in.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/scale.h"
+#include "preload/device.h"
+#include "preload/memory/extent.h"
+#include "preload/memory/mapping.h"
+#include "preload/room/orders.h"
+#include "preload/room/room.h"
+#include "preload/swap/disk.h"
+#include "preload/swap/plan.h"
+#include "preload/swap/store.h"
+
+/* How long to keep the memory lock, and copies in flight, while waiting for the next grant. */
+#define GRANT_PAUSE (20 * MILLISECOND)
+
+/* While copies are to be freed as they land, at most so many extents' worth are in flight. */
+#define DROP_WINDOW 8
+
+struct arrival {
+    /* Extents before `settled` have landed, those before `queued` are on their way. */
+    struct plan plan;
+    size_t settled, queued;
+    uint64_t in_flight;
+    struct context *contexts[MAX_GPUS];
+};
+
+static CUresult use_context(struct arrival *arrival, int gpu)
+{
+    return arrival->contexts[gpu] ? DRIVER(cuCtxSetCurrent)(arrival->contexts[gpu]->handle)
+                                  : context_for_copies(gpu, &arrival->contexts[gpu]);
+}
+
+static CUresult copy_in(const struct extent *extent, struct context *context)
+{
+    struct host_copy *copy = extent->copy;
+    if (copy->address)
+        return DRIVER(cuMemcpyHtoDAsync_v2)(extent_address(extent), copy->address, extent->size,
+                                            context->stream);
+    const char *why =
+        disk_load(extent_address(extent), copy->disk_offset, extent->size, context->stream);
+    if (why)
+        log_warn("%s", why);
+    return why ? CUDA_ERROR_OPERATING_SYSTEM : CUDA_SUCCESS;
+}
+
+static void take_away(struct extent *extent)
+{
+    extent_unmap(extent);
+    DRIVER(cuMemRelease)(extent->handle);
+    extent->place = SWAPPED;
+}
+
+static CUresult bring(struct arrival *arrival, struct extent *extent, enum place place)
+{
+    CUresult result = use_context(arrival, extent->block->gpu);
+    if (result || (result = mapping_for_copies(extent->block)) ||
+        (result = extent_make_handle(extent, place, &extent->handle)))
+        return result;
+    if ((result = extent_map(extent))) {
+        DRIVER(cuMemRelease)(extent->handle);
+        return result;
+    }
+    extent->place = place;
+    if ((result = copy_in(extent, arrival->contexts[extent->block->gpu])))
+        take_away(extent);
+    return result;
+}
+
+/* Books an extent as back in that place, or with a negative sign as swapped again. */
+static void count_back(const struct extent *extent, enum place place, int64_t sign)
+{
+    int64_t size = sign * (int64_t)extent->size;
+    room_note((struct room_change){.gpu = extent->block->gpu,
+                                   .swapped = -size,
+                                   .resident = place == RESIDENT ? size : 0,
+                                   .spilled = place == SPILLED ? size : 0});
+}
+
+/* Waits for the queued copies. Only then may their sources go. */
+static CUresult settle(struct arrival *arrival, bool drop_copies)
+{
+    CUresult result = CUDA_SUCCESS;
+    for (int gpu = 0; gpu < device_count; gpu++) {
+        struct context *context = arrival->contexts[gpu];
+        CUresult own = context ? DRIVER(cuStreamSynchronize)(context->stream) : CUDA_SUCCESS;
+        result = result ? result : own;
+    }
+    struct room_change change = {0};
+    for (; arrival->settled < arrival->queued; arrival->settled++) {
+        struct extent *extent = arrival->plan.extents[arrival->settled];
+        if (result) {
+            enum place place = extent->place;
+            take_away(extent);
+            count_back(extent, place, -1);
+            continue;
+        }
+        change.copied_in += extent->size;
+        if (drop_copies || extent->place == SPILLED || !extent->copy->address) {
+            store_free(extent->copy);
+            extent->copy = NULL;
+        } else {
+            change.kept += (int64_t)extent->size;
+        }
+    }
+    arrival->in_flight = 0;
+    room_note(change);
+    return result;
+}
+
+/* Starts every extent that there is room for, or with SPILLED, all that are left. */
+static CUresult start_some(struct arrival *arrival, enum place place, bool drop_copies, int *gpu)
+{
+    struct plan *plan = &arrival->plan;
+    uint64_t unused[MAX_GPUS], all_unused = 0;
+    for (int i = 0; i < device_count; i++)
+        all_unused += unused[i] = room_unused(i);
+
+    for (size_t i = arrival->queued; i < plan->count && (all_unused || place == SPILLED); i++) {
+        struct extent *extent = plan->extents[i];
+        *gpu = extent->block->gpu;
+        if (place == RESIDENT) {
+            if (extent->size > unused[*gpu] || !room_take_for_swapped(*gpu, extent->size))
+                continue;
+            unused[*gpu] -= extent->size;
+            all_unused -= extent->size;
+        } else {
+            room_take_to_spill(*gpu, extent->size);
+        }
+        CUresult result = bring(arrival, extent, place);
+        if (result) {
+            count_back(extent, place, -1);
+            return result;
+        }
+        plan->extents[i] = plan->extents[arrival->queued];
+        plan->extents[arrival->queued++] = extent;
+        arrival->in_flight += extent->size;
+        if ((drop_copies || place == SPILLED) &&
+            arrival->in_flight >= DROP_WINDOW * scale_extent(devices[*gpu].total) &&
+            (result = settle(arrival, drop_copies)))
+            return result;
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult swap_in(bool spill, int *gpu)
+{
+    uint64_t began = clock_now();
+    struct arrival arrival = {0};
+    if (!plan_all(SWAPPED, &arrival.plan))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+
+    CUresult result;
+    struct room_mood mood;
+    do {
+        mood = room_mood();
+        result = start_some(&arrival, RESIDENT, mood.drop_copies, gpu);
+        if (result ? spill && result == CUDA_ERROR_OUT_OF_MEMORY : mood.may_spill)
+            result = start_some(&arrival, SPILLED, mood.drop_copies, gpu);
+    } while (!result && arrival.queued > 0 && arrival.queued < arrival.plan.count &&
+             (mood.wanted || !room_exiting) && room_await_news(clock_now() + GRANT_PAUSE));
+
+    CUresult settled = settle(&arrival, mood.drop_copies);
+    if (arrival.queued > 0)
+        room_note((struct room_change){.handover = clock_now() - began});
+    plan_free(&arrival.plan);
+    return settled ? settled : result;
+}
+
+/* Copies the extent into new memory, through an address of its own. */
+static CUresult fill(CUmemGenericAllocationHandle handle, const struct extent *extent,
+                     CUstream stream)
+{
+    CUdeviceptr address;
+    CUresult result = DRIVER(cuMemAddressReserve)(&address, extent->size, 0, 0, 0);
+    if (result)
+        return result;
+    if (!(result = DRIVER(cuMemMap)(address, extent->size, 0, handle, 0))) {
+        result = mapping_apply_access(mapping_writable(extent->block), address, extent->size);
+        if (!result)
+            result = DRIVER(cuMemcpyAsync)(address, extent_address(extent), extent->size, stream);
+        if (!result)
+            result = DRIVER(cuStreamSynchronize)(stream);
+        DRIVER(cuMemUnmap)(address, extent->size);
+    }
+    DRIVER(cuMemAddressFree)(address, extent->size);
+    return result;
+}
+
+/* The old memory goes only once the new shows in its place. */
+static CUresult exchange(struct extent *extent, CUmemGenericAllocationHandle *handle)
+{
+    CUmemGenericAllocationHandle old = extent->handle;
+    extent_unmap(extent);
+    extent->handle = *handle;
+    CUresult result = extent_map(extent);
+    if (result == CUDA_SUCCESS) {
+        *handle = old;
+        return result;
+    }
+    /* The gate may not open over a hole, and this only takes back what was just let go. */
+    extent->handle = old;
+    while (extent_map(extent) == CUDA_ERROR_OUT_OF_MEMORY && !room_exiting)
+        clock_sleep(10 * MILLISECOND);
+    return result;
+}
+
+static CUresult recall(struct extent *extent)
+{
+    struct context *context;
+    CUmemGenericAllocationHandle handle;
+    CUresult result = context_for_copies(extent->block->gpu, &context);
+    if (result || (result = mapping_for_copies(extent->block)) ||
+        (result = extent_make_handle(extent, RESIDENT, &handle)))
+        return result;
+    if (!(result = fill(handle, extent, context->stream)) && !(result = exchange(extent, &handle)))
+        extent->place = RESIDENT;
+    DRIVER(cuMemRelease)(handle);
+    return result;
+}
+
+CUresult swap_recall(void)
+{
+    struct plan plan;
+    if (!plan_all(SPILLED, &plan))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = CUDA_SUCCESS;
+    for (size_t i = 0; !result && i < plan.count && !room_exiting; i++) {
+        struct extent *extent = plan.extents[i];
+        int gpu = extent->block->gpu;
+        int64_t size = (int64_t)extent->size;
+        if (!room_take(gpu, extent->size, true))
+            continue;
+        result = recall(extent);
+        room_note(
+            result ? (struct room_change){.gpu = gpu, .resident = -size}
+                   : (struct room_change){.gpu = gpu, .spilled = -size, .copied_in = extent->size});
+    }
+    plan_free(&plan);
+    return result;
+}

@@ -1,0 +1,15 @@
+/* Bringing extents back. The gate is closed, and the caller has the memory lock. */
+#pragma once
+
+#include "preload/memory/block.h"
+
+/*
+ * Maps and copies in swapped extents as room for them arrives. When the daemon says that there is
+ * no more, or with `spill`, the rest goes to mapped host memory. Returns once the copies have
+ * landed and room has stopped coming. On failure, what is not back is still safe in its copy;
+ * `gpu` then says where the driver refused. The caller follows with room_landed.
+ */
+CUresult swap_in(bool spill, int *gpu);
+
+/* Moves spilled extents to the GPU, as far as the room goes. The tenant is drained. */
+CUresult swap_recall(void);

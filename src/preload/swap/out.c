@@ -1,0 +1,268 @@
+#include "preload/swap/out.h"
+
+#include "common/clock.h"
+#include "common/units.h"
+#include "preload/memory/allocation.h"
+#include "preload/memory/extent.h"
+#include "preload/memory/mapping.h"
+#include "preload/room/orders.h"
+#include "preload/room/room.h"
+#include "preload/swap/disk.h"
+#include "preload/swap/preparers.h"
+#include "preload/swap/store.h"
+
+#include <stdio.h>
+
+struct eviction {
+    struct plan plan;
+    struct context *contexts[MAX_GPUS];
+    size_t had_copy; /* the plan starts with so many extents whose copies were kept */
+    size_t in_ram;   /* the extents after so many go to disk */
+    char *detail;
+};
+
+#define FAIL(eviction, outcome, ...) \
+    ((void)snprintf((eviction)->detail, WIRE_TEXT_SIZE, __VA_ARGS__), (outcome))
+
+static enum wire_outcome fail_in_driver(struct eviction *eviction, CUresult result)
+{
+    return FAIL(eviction, WIRE_FAILED, "the driver answered %s", driver_error(result));
+}
+
+static CUresult make_ready_for_copies(struct eviction *eviction)
+{
+    CUresult result = CUDA_SUCCESS;
+    for (size_t i = 0; !result && i < eviction->plan.count; i++) {
+        struct block *block = eviction->plan.extents[i]->block;
+        if (!eviction->contexts[block->gpu])
+            result = context_for_copies(block->gpu, &eviction->contexts[block->gpu]);
+        if (!result)
+            result = mapping_for_copies(block);
+    }
+    return result;
+}
+
+/* Moves the extents that have a copy to the front, and returns how many they are. */
+static size_t put_copies_first(struct plan *plan)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < plan->count; i++) {
+        struct extent *extent = plan->extents[i];
+        if (extent->copy) {
+            plan->extents[i] = plan->extents[count];
+            plan->extents[count++] = extent;
+        }
+    }
+    return count;
+}
+
+static enum wire_outcome find_places(struct eviction *eviction, uint64_t host_bytes)
+{
+    struct plan *plan = &eviction->plan;
+    eviction->had_copy = put_copies_first(plan);
+    uint64_t allowed = eviction->had_copy < plan->count ? store_allowance(host_bytes) : 0;
+    uint64_t left = allowed, excess = 0, offset = 0;
+    for (size_t i = eviction->had_copy; i < plan->count; i++) {
+        struct extent *extent = plan->extents[i];
+        if (extent->size <= left && (extent->copy = store_in_ram(extent->size)))
+            left -= extent->size;
+        else
+            excess += extent->size;
+    }
+    eviction->in_ram = put_copies_first(plan);
+
+    const char *why = excess > 0 ? disk_reserve(excess, &offset) : NULL;
+    if (why)
+        return FAIL(eviction, WIRE_NO_HOST, "host RAM is %s short, and %s", units_size(excess).text,
+                    why);
+    for (size_t i = eviction->in_ram; i < plan->count; i++) {
+        struct extent *extent = plan->extents[i];
+        if (!(extent->copy = store_on_disk(extent->size, offset))) {
+            disk_release(offset, excess);
+            return FAIL(eviction, WIRE_NO_HOST, "the host is out of memory");
+        }
+        offset += extent->size;
+        excess -= extent->size;
+    }
+    return WIRE_DONE;
+}
+
+/* Its contents are safe in its copy. */
+static void release(struct extent *extent, bool was_kept)
+{
+    extent_unmap(extent);
+    DRIVER(cuMemRelease)(extent->handle);
+    extent->place = SWAPPED;
+    int64_t size = (int64_t)extent->size;
+    room_note((struct room_change){.gpu = extent->block->gpu,
+                                   .room = -size,
+                                   .resident = -size,
+                                   .swapped = size,
+                                   .kept = was_kept ? -size : 0,
+                                   .copied_out = extent->copy->address ? extent->size : 0});
+}
+
+/* All writes come before any release, so that a failed write leaves the tenant as it was. */
+static enum wire_outcome move_to_disk(struct eviction *eviction)
+{
+    const struct plan *plan = &eviction->plan;
+    for (size_t i = eviction->in_ram; i < plan->count; i++) {
+        const struct extent *extent = plan->extents[i];
+        const struct context *context = eviction->contexts[extent->block->gpu];
+        DRIVER(cuCtxSetCurrent)(context->handle);
+        const char *why = room_exiting
+                              ? "the program is ending"
+                              : disk_save(extent->copy->disk_offset, extent_address(extent),
+                                          extent->size, context->stream);
+        if (why)
+            return FAIL(eviction, WIRE_FAILED, "%s", why);
+        /* Counted now, since the daemon takes a silent tenant for a stuck one. */
+        room_note((struct room_change){.gpu = extent->block->gpu, .copied_out = extent->size});
+    }
+    for (size_t i = eviction->in_ram; i < plan->count; i++)
+        release(plan->extents[i], false);
+    return WIRE_DONE;
+}
+
+static CUevent event_of(const struct eviction *eviction, size_t index)
+{
+    int gpu = eviction->plan.extents[index]->block->gpu;
+    return eviction->contexts[gpu]->copied[index % CONTEXT_COPY_DEPTH];
+}
+
+static CUresult queue_copy(const struct eviction *eviction, size_t index)
+{
+    const struct extent *extent = eviction->plan.extents[index];
+    const struct context *context = eviction->contexts[extent->block->gpu];
+    CUresult result = DRIVER(cuCtxSetCurrent)(context->handle);
+    if (!result)
+        result = DRIVER(cuMemcpyDtoHAsync_v2)(extent->copy->address, extent_address(extent),
+                                              extent->size, context->stream);
+    return result ? result : DRIVER(cuEventRecord)(event_of(eviction, index), context->stream);
+}
+
+/* Keeps copies queued ahead, and releases each extent as soon as its own has landed. */
+static enum wire_outcome move_to_ram(struct eviction *eviction)
+{
+    struct plan in_ram = {eviction->plan.extents, eviction->in_ram};
+    struct preparers preparers;
+    preparers_start(&preparers, &in_ram, eviction->contexts);
+    CUresult result = CUDA_SUCCESS;
+    for (size_t queued = 0, landed = 0; !result && landed < in_ram.count && !room_exiting;) {
+        if (queued < in_ram.count && queued - landed < CONTEXT_COPY_DEPTH &&
+            preparers_ready(&preparers, queued, queued == landed)) {
+            result = queue_copy(eviction, queued++);
+        } else if (!(result = DRIVER(cuEventSynchronize)(event_of(eviction, landed)))) {
+            release(in_ram.extents[landed], landed < eviction->had_copy);
+            landed++;
+        }
+    }
+    preparers_stop(&preparers);
+    if (!result && !room_exiting)
+        return WIRE_DONE;
+    for (int gpu = 0; gpu < MAX_GPUS; gpu++)
+        if (eviction->contexts[gpu])
+            DRIVER(cuStreamSynchronize)(eviction->contexts[gpu]->stream);
+    if (result)
+        return fail_in_driver(eviction, result);
+    return FAIL(eviction, WIRE_FAILED, "the program is ending");
+}
+
+/* Frees the new copies of extents that did not go after all. Returns whether any went. */
+static bool tidy(const struct eviction *eviction)
+{
+    bool moved = false;
+    for (size_t i = 0; i < eviction->plan.count; i++) {
+        struct extent *extent = eviction->plan.extents[i];
+        moved |= extent->place == SWAPPED;
+        if (extent->place == RESIDENT && extent->copy && i >= eviction->had_copy) {
+            store_free(extent->copy);
+            extent->copy = NULL;
+        }
+    }
+    return moved;
+}
+
+enum wire_outcome swap_out(const uint64_t bytes[MAX_GPUS], uint64_t host_bytes,
+                           char detail[WIRE_TEXT_SIZE])
+{
+    uint64_t began = clock_now();
+    struct eviction eviction = {.detail = detail, .had_copy = SIZE_MAX};
+    if (!plan_eviction(bytes, &eviction.plan))
+        return FAIL(&eviction, WIRE_NO_HOST, "the host is out of memory");
+
+    room_note((struct room_change){.changing = 1});
+    CUresult result = make_ready_for_copies(&eviction);
+    enum wire_outcome outcome =
+        result ? fail_in_driver(&eviction, result) : find_places(&eviction, host_bytes);
+    if (outcome == WIRE_DONE)
+        outcome = move_to_disk(&eviction);
+    if (outcome == WIRE_DONE)
+        outcome = move_to_ram(&eviction);
+    bool moved = tidy(&eviction);
+    room_note((struct room_change){
+        .changing = -1, .evictions = moved, .handover = moved ? clock_now() - began : 0});
+    plan_free(&eviction.plan);
+    return outcome;
+}
+
+static void drop_kept(struct extent *extent)
+{
+    if (extent->place != RESIDENT || !extent->copy)
+        return;
+    room_note((struct room_change){.kept = -(int64_t)extent->size});
+    store_free(extent->copy);
+    extent->copy = NULL;
+}
+
+void swap_drop_kept(void)
+{
+    struct block *block;
+    TAILQ_FOREACH (block, &blocks, link)
+        for (size_t i = 0; i < block->extent_count; i++)
+            drop_kept(&block->extents[i]);
+}
+
+void swap_tidy(void)
+{
+    allocation_destroy_chain(allocation_take_freed());
+    store_free_chain(block_take_discarded());
+}
+
+CUresult swap_out_merged(struct block *block)
+{
+    for (size_t i = 0; i < block->extent_count; i++) {
+        if (block->extents[i].place == SWAPPED)
+            return CUDA_SUCCESS; /* it was evicted meanwhile; the caller tries again */
+        drop_kept(&block->extents[i]);
+    }
+    struct context *context;
+    CUresult result = context_for_copies(block->gpu, &context);
+    if (result || (result = mapping_for_copies(block)))
+        return result;
+    struct host_copy *copy =
+        block->size <= store_allowance(UINT64_MAX) ? store_in_ram(block->size) : NULL;
+    if (!copy)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    store_prepare(copy, context);
+    result = DRIVER(cuMemcpyDtoHAsync_v2)(copy->address, extent_address(block->extents),
+                                          block->size, context->stream);
+    if (result || (result = DRIVER(cuStreamSynchronize)(context->stream))) {
+        store_free(copy);
+        return result;
+    }
+
+    struct room_change change = {
+        .gpu = block->gpu, .swapped = (int64_t)block->size, .copied_out = block->size};
+    for (size_t i = 0; i < block->extent_count; i++) {
+        struct extent *extent = &block->extents[i];
+        extent_unmap(extent);
+        DRIVER(cuMemRelease)(extent->handle);
+        *(extent->place == SPILLED ? &change.spilled : &change.resident) -= (int64_t)extent->size;
+    }
+    block->extents[0] =
+        (struct extent){.block = block, .size = block->size, .place = SWAPPED, .copy = copy};
+    block->extent_count = 1;
+    room_note(change);
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,32 @@
+/*
+ * Threads that touch and register the host copies of a plan, in its order, while the first are
+ * already being filled. One thread faults pages in at a tenth of the link's speed.
+ */
+#pragma once
+
+#include "preload/memory/context.h"
+#include "preload/swap/plan.h"
+
+#include <pthread.h>
+
+#define PREPARER_COUNT 8
+
+struct preparers {
+    const struct plan *plan;
+    struct context *const *contexts; /* by GPU */
+    pthread_mutex_t lock;
+    pthread_cond_t progress;
+    size_t next; /* the first that nobody has begun */
+    size_t busy_with[PREPARER_COUNT];
+    size_t count, started;
+    pthread_t threads[PREPARER_COUNT];
+};
+
+void preparers_start(struct preparers *preparers, const struct plan *plan,
+                     struct context *const *contexts);
+
+/* Whether the copy of that extent is ready; with `wait`, it will be. Asked in the plan's order. */
+bool preparers_ready(struct preparers *preparers, size_t index, bool wait);
+
+/* Returns when the threads have ended. Copies that they had not begun stay as they were. */
+void preparers_stop(struct preparers *preparers);

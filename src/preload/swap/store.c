@@ -1,0 +1,122 @@
+#include "preload/swap/store.h"
+
+#include "common/host_memory.h"
+#include "common/log.h"
+#include "common/scale.h"
+#include "preload/capture.h"
+#include "preload/room/room.h"
+#include "preload/settings.h"
+#include "preload/swap/disk.h"
+
+#include <sys/mman.h>
+
+#define SMALL_PAGE 4096
+
+uint64_t store_allowance(uint64_t granted)
+{
+    uint64_t own_limit = less_u64(settings.host_memory, room_books().host_bytes);
+    return min_u64(min_u64(granted, own_limit), host_memory_spare(0));
+}
+
+/* Huge pages need an aligned address, which mmap does not promise. */
+static void *map_aligned(uint64_t size)
+{
+    char *wide =
+        mmap(NULL, size + PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (wide == MAP_FAILED)
+        return NULL;
+    /* At the top, where it touches the one before, so that the kernel merges the two. */
+    uint64_t head = PAGE_BYTES - (uintptr_t)wide % PAGE_BYTES;
+    munmap(wide, head);
+    if (head < PAGE_BYTES)
+        munmap(wide + head + size, PAGE_BYTES - head);
+    madvise(wide + head, size, MADV_HUGEPAGE);
+    madvise(wide + head, size, MADV_DONTFORK);
+    madvise(wide + head, size, MADV_DONTDUMP);
+    return wide + head;
+}
+
+struct host_copy *store_in_ram(uint64_t size)
+{
+    struct host_copy *copy = calloc(1, sizeof(*copy));
+    if (!copy || !(copy->address = map_aligned(size))) {
+        free(copy);
+        return NULL;
+    }
+    copy->size = size;
+    return copy;
+}
+
+struct host_copy *store_on_disk(uint64_t size, uint64_t offset)
+{
+    struct host_copy *copy = malloc(sizeof(*copy));
+    if (copy) {
+        *copy = (struct host_copy){.size = size, .disk_offset = offset};
+        room_note((struct room_change){.disk = (int64_t)size});
+    }
+    return copy;
+}
+
+void store_prepare(struct host_copy *copy, struct context *context)
+{
+    if (!copy->touched) {
+        for (uint64_t offset = 0; offset < copy->size; offset += SMALL_PAGE)
+            ((volatile char *)copy->address)[offset] = 0;
+        copy->touched = true;
+        room_note((struct room_change){.host = (int64_t)copy->size});
+    }
+    if (copy->registrar || DRIVER(cuCtxSetCurrent)(context->handle))
+        return;
+    CUresult result =
+        DRIVER(cuMemHostRegister_v2)(copy->address, copy->size, CU_MEMHOSTREGISTER_PORTABLE);
+    if (result == CUDA_SUCCESS)
+        copy->registrar = context;
+    else
+        log_debug("a host copy stays unregistered: %s", driver_error(result));
+}
+
+void store_free(struct host_copy *copy)
+{
+    if (copy->registrar && !DRIVER(cuCtxSetCurrent)(copy->registrar->handle))
+        DRIVER(cuMemHostUnregister)(copy->address);
+    if (copy->address)
+        munmap(copy->address, copy->size);
+    else
+        disk_release(copy->disk_offset, copy->size);
+
+    if (copy->touched)
+        room_note((struct room_change){.host = -(int64_t)copy->size});
+    else if (!copy->address)
+        room_note((struct room_change){.disk = -(int64_t)copy->size});
+    free(copy);
+}
+
+void store_free_chain(struct host_copy *discarded)
+{
+    for (struct host_copy *next; discarded; discarded = next) {
+        next = discarded->next_discarded;
+        store_free(discarded);
+    }
+}
+
+static struct host_copy *take_discarded(void)
+{
+    if (capture_any_open())
+        return NULL;
+    memory_lock();
+    struct host_copy *copies = block_take_discarded();
+    memory_unlock();
+    return copies;
+}
+
+void store_collect(void)
+{
+    context_keep();
+    struct host_copy *copies = take_discarded();
+    if (copies) {
+        struct driver_thread before = driver_borrow_thread();
+        store_free_chain(copies);
+        driver_return_thread(before);
+    }
+    context_let_go();
+}

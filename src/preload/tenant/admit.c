@@ -1,0 +1,91 @@
+#include "preload/tenant/admit.h"
+
+#include "common/scale.h"
+#include "preload/device.h"
+#include "preload/room/room.h"
+#include "preload/tenant/tenant.h"
+
+/* Guesses double from 1/64 of the card to all of it. */
+#define GUESSES 7
+
+#define MOST_SETBACKS 5
+
+bool admit_enter_locked(void)
+{
+    if (!admit_enter())
+        return false;
+    memory_lock();
+    return true;
+}
+
+void admit_leave_locked(void)
+{
+    memory_unlock();
+    gate_leave();
+}
+
+static uint64_t guess(int gpu, unsigned tries)
+{
+    return round_up(devices[gpu].total >> (GUESSES - 1 - tries), PAGE_BYTES);
+}
+
+struct setbacks {
+    unsigned refusals; /* by the driver, although there was room */
+    unsigned shorts;   /* verdicts to spill, after which it still did not fit */
+};
+
+/*
+ * After a first refusal the daemon looks at the card again, and finds any foreign program. If the
+ * driver still refuses, it needs some memory beside ours.
+ */
+static bool get_room(struct need *need, struct setbacks *setbacks)
+{
+    uint64_t extra = 0;
+    if (need->refused) {
+        room_give_back(need->gpu, UINT64_MAX);
+        extra = ++setbacks->refusals > 1 ? guess(need->gpu, setbacks->refusals - 2) : 0;
+    }
+    if (setbacks->refusals > MOST_SETBACKS || setbacks->shorts > MOST_SETBACKS)
+        return false;
+    enum room_answer answer =
+        room_claim(need->gpu, need->bytes + extra, extra > 0, &need->may_spill);
+    setbacks->shorts += answer == ROOM_SHORT;
+    return answer != ROOM_DENIED;
+}
+
+CUresult admit_allocation(admit_attempt *attempt, void *request)
+{
+    struct need need = {0};
+    struct setbacks setbacks = {0};
+    CUresult result;
+    do {
+        need = (struct need){.may_spill = need.may_spill};
+        result = CUDA_ERROR_OUT_OF_MEMORY;
+        if (admit_enter_locked()) {
+            result = attempt(request, &need);
+            admit_leave_locked();
+        }
+    } while (result == CUDA_ERROR_OUT_OF_MEMORY && need.bytes > 0 && get_room(&need, &setbacks));
+    room_unclaim();
+    return result;
+}
+
+bool admit_again(struct retry *retry, CUresult result)
+{
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && !retry->last && retry->tries < GUESSES &&
+        tenant_mode == TENANT_SHARING &&
+        (retry->gpu != ADMIT_CURRENT_GPU || !DRIVER(cuCtxGetDevice)(&retry->gpu)) &&
+        device_is_managed(retry->gpu)) {
+        uint64_t may_spill;
+        enum room_answer answer =
+            room_claim(retry->gpu, guess(retry->gpu, retry->tries++), true, &may_spill);
+        retry->last = answer == ROOM_SHORT;
+        if (answer != ROOM_DENIED)
+            return true;
+    }
+    if (retry->tries > 0) {
+        room_unclaim();
+        room_trim(); /* the driver has taken its part of that room */
+    }
+    return false;
+}

@@ -1,0 +1,39 @@
+/*
+ * How a call gets in, and gets room. A call that needs room undoes its part, drops its locks and
+ * leaves the gate before it waits: otherwise two growing tenants would each wait for the other.
+ */
+#pragma once
+
+#include "preload/gate.h"
+#include "preload/memory/memory.h"
+#include "preload/room/wait.h"
+
+/* False if the tenant's memory cannot be brought back: the call answers out-of-memory. */
+static inline bool admit_enter(void)
+{
+    return gate_try_enter() || room_wait_at_gate();
+}
+
+/* Enters the gate and takes the memory lock. */
+bool admit_enter_locked(void);
+void admit_leave_locked(void);
+
+/* Runs inside the gate, with the memory lock, as often as it comes back with a need. */
+typedef CUresult admit_attempt(void *request, struct need *need);
+
+CUresult admit_allocation(admit_attempt *attempt, void *request);
+
+#define ADMIT_CURRENT_GPU (-1)
+
+/* For calls in which the driver allocates for itself. */
+struct retry {
+    int gpu;
+    unsigned tries;
+    bool last;
+};
+
+/*
+ * Whether to repeat a call that gave `result`: only out-of-memory, and only after getting room from
+ * a neighbour. Called outside the gate after every try, until it says no.
+ */
+bool admit_again(struct retry *retry, CUresult result);

@@ -1,0 +1,238 @@
+#include "preload/tenant/agent.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "preload/device.h"
+#include "preload/link.h"
+#include "preload/memory/handle.h"
+#include "preload/room/orders.h"
+#include "preload/room/room.h"
+#include "preload/settings.h"
+#include "preload/swap/drain.h"
+#include "preload/swap/in.h"
+#include "preload/swap/out.h"
+#include "preload/thread.h"
+
+#include <stdio.h>
+
+#define CONNECT_PAUSE (200 * MILLISECOND)
+#define GANG_GRACE (3 * SECOND)
+#define EXIT_PATIENCE (5 * SECOND)
+#define LONGEST_MERGE_DRAIN (16 * SECOND)
+
+/* For how long the driver may refuse a swap-in before it spills, and before its calls fail. */
+#define SPILL_AFTER SECOND
+#define SPILL_AFTER_WITHOUT_DAEMON (10 * SECOND)
+#define GIVE_UP_AFTER (20 * SECOND)
+
+/* Held by whoever may close the gate and move extents. Taken before every other lock. */
+static pthread_mutex_t mover = PTHREAD_MUTEX_INITIALIZER;
+
+struct agent {
+    uint64_t open_at; /* a drained gang member stays closed until then */
+    uint64_t connect_at;
+    uint64_t refused_since; /* zero unless the last swap-in was refused */
+};
+
+static enum wire_outcome outcome_of(CUresult result, char detail[WIRE_TEXT_SIZE])
+{
+    if (result == CUDA_SUCCESS)
+        return WIRE_DONE;
+    if (result == CUDA_ERROR_NOT_READY) {
+        (void)snprintf(detail, WIRE_TEXT_SIZE, "its queued work or a stream capture does not end");
+        return WIRE_TIMED_OUT;
+    }
+    (void)snprintf(detail, WIRE_TEXT_SIZE, "the driver answered %s", driver_error(result));
+    return WIRE_FAILED;
+}
+
+static enum wire_outcome evict(const struct wire_order *order, char detail[WIRE_TEXT_SIZE])
+{
+    uint64_t bytes[MAX_GPUS] = {0};
+    for (int gpu = 0; gpu < device_count; gpu++)
+        bytes[gpu] = order->bytes[gpu] - room_give_back(gpu, order->bytes[gpu]);
+    enum wire_outcome outcome = swap_out(bytes, order->host_bytes, detail);
+    room_ask_again();
+    return outcome;
+}
+
+static enum wire_outcome carry_out_drained(const struct wire_order *order,
+                                           char detail[WIRE_TEXT_SIZE])
+{
+    enum wire_outcome outcome = WIRE_DONE;
+    memory_lock();
+    swap_tidy();
+    if (order->kind == WIRE_EVICT)
+        outcome = evict(order, detail);
+    else if (order->kind == WIRE_RECALL)
+        outcome = outcome_of(swap_recall(), detail);
+    else if (order->kind == WIRE_DROP_COPIES)
+        swap_drop_kept();
+    memory_unlock();
+    return outcome;
+}
+
+/* The same failure is told once, however often the daemon tries again. */
+static void tell_of_failure(enum wire_outcome outcome, const char *detail)
+{
+    static enum wire_outcome last = WIRE_DONE;
+    if (outcome != last && (outcome == WIRE_NO_HOST || outcome == WIRE_FAILED) && !room_exiting)
+        log_warn("this program's GPU memory stays where it is: %s", detail);
+    last = outcome;
+}
+
+static void carry_out(struct agent *agent, const struct room_task *task)
+{
+    const struct wire_order *order = &task->order;
+    char detail[WIRE_TEXT_SIZE] = "";
+    enum wire_outcome outcome = WIRE_DONE;
+    uint64_t idle = 0, deadline = clock_now() + min_u64(order->deadline, 3600 * SECOND);
+    switch (order->kind) {
+    case WIRE_PROBE:
+        idle = drain_idle_time();
+        break;
+    case WIRE_TRIM:
+        room_trim();
+        break;
+    case WIRE_REOPEN:
+        agent->open_at = 0;
+        break;
+    case WIRE_EVICT:
+    case WIRE_DRAIN:
+    case WIRE_RECALL:
+    case WIRE_DROP_COPIES:
+        outcome = outcome_of(drain(deadline), detail);
+        if (outcome == WIRE_DONE)
+            outcome = carry_out_drained(order, detail);
+        agent->open_at = order->kind == WIRE_DRAIN ? deadline + GANG_GRACE : 0;
+        log_debug("order %u of kind %u: outcome %d %s", order->serial, order->kind, outcome,
+                  detail);
+        if (order->kind == WIRE_EVICT)
+            tell_of_failure(outcome, detail);
+        break;
+    default:
+        outcome = outcome_of(CUDA_ERROR_NOT_SUPPORTED, detail);
+    }
+    room_order_done(task, outcome, idle, detail);
+}
+
+/* With no daemon to order them, two tenants that each hold a part would wait for good. */
+static void back_off(struct agent *agent)
+{
+    struct wire_order everything = {.kind = WIRE_EVICT, .host_bytes = UINT64_MAX};
+    char detail[WIRE_TEXT_SIZE];
+    for (int gpu = 0; gpu < device_count; gpu++)
+        everything.bytes[gpu] = UINT64_MAX;
+    carry_out_drained(&everything, detail);
+    uint64_t now = clock_now();
+    agent->connect_at = now + CONNECT_PAUSE + now % 1021 * MILLISECOND; /* as good as random */
+}
+
+static void bring_back(struct agent *agent)
+{
+    bool connected = room_mood().connected;
+    uint64_t refused_for = agent->refused_since ? clock_now() - agent->refused_since : 0;
+    int gpu = 0;
+    memory_lock();
+    CUresult result =
+        swap_in(refused_for >= (connected ? SPILL_AFTER : SPILL_AFTER_WITHOUT_DAEMON), &gpu);
+    room_landed();
+    memory_unlock();
+    if (result == CUDA_SUCCESS) {
+        if (!room_mood().wanted)
+            agent->refused_since = 0;
+        return;
+    }
+
+    /* Out-of-memory after a grant is normal: foreign programs come and go. */
+    log_debug("swap-in on GPU %d: %s", gpu, driver_error(result));
+    room_give_back(gpu, UINT64_MAX);
+    if (result != CUDA_ERROR_OUT_OF_MEMORY || refused_for >= GIVE_UP_AFTER) {
+        log_warn("cannot bring this program's GPU memory back: %s", driver_error(result));
+        agent->refused_since = 0;
+        room_turn_away();
+        return;
+    }
+    if (!agent->refused_since)
+        agent->refused_since = clock_now();
+    if (connected) {
+        clock_sleep(min_u64(refused_for / 2, CONNECT_PAUSE));
+        room_ask_again();
+    } else {
+        back_off(agent);
+    }
+}
+
+static void reconnect(struct agent *agent)
+{
+    char error[LINK_ERROR_SIZE] = "";
+    struct wire_welcome welcome;
+    if (link_open(&settings.hello, room_mood().wanted, &welcome, error) && room_attach()) {
+        log_info("found a daemon again");
+    } else {
+        log_debug("no daemon: %s", error);
+        room_help_self();
+    }
+    agent->connect_at = clock_now() + CONNECT_PAUSE;
+}
+
+static void *run(void *unused)
+{
+    struct agent agent = {0};
+    for (bool borrowed = false;;) {
+        struct room_task task = room_next_task(agent.open_at, agent.connect_at);
+        if (task.kind == ROOM_CONNECT) {
+            reconnect(&agent);
+            continue;
+        }
+        pthread_mutex_lock(&mover);
+        if (task.kind == ROOM_OPEN) {
+            room_reopen();
+        } else if (!room_exiting || room_mood().wanted) {
+            if (!borrowed)
+                driver_borrow_thread();
+            borrowed = true;
+            if (task.kind == ROOM_ORDER)
+                carry_out(&agent, &task);
+            else
+                bring_back(&agent);
+        }
+        pthread_mutex_unlock(&mover);
+    }
+    return unused;
+}
+
+bool agent_start(void)
+{
+    return thread_start("cotenant-agent", run, NULL, NULL);
+}
+
+/* Bounded, because a signal handler may call exit while this very thread holds one of our locks. */
+void agent_rest(void)
+{
+    room_exiting = true;
+    if (thread_lock_until(&mover, clock_now() + EXIT_PATIENCE))
+        pthread_mutex_unlock(&mover);
+}
+
+CUresult agent_merge(CUmemGenericAllocationHandle handle)
+{
+    CUresult result = CUDA_ERROR_NOT_READY;
+    for (uint64_t time = SECOND; result == CUDA_ERROR_NOT_READY && time <= LONGEST_MERGE_DRAIN;
+         time *= 2) {
+        pthread_mutex_lock(&mover);
+        struct driver_thread before = driver_borrow_thread();
+        if (!(result = drain(clock_now() + time))) {
+            memory_lock();
+            struct block *block = handle_find(handle);
+            if (block && block->extent_count > 1 && !block->fixed)
+                result = swap_out_merged(block);
+            memory_unlock();
+            room_reopen();
+        }
+        driver_return_thread(before);
+        pthread_mutex_unlock(&mover);
+        clock_sleep(MILLISECOND); /* the calls that the gate held go first */
+    }
+    return result;
+}

@@ -1,0 +1,77 @@
+#include "preload/tenant/tenant.h"
+
+#include "common/log.h"
+#include "preload/device.h"
+#include "preload/gate.h"
+#include "preload/link.h"
+#include "preload/room/orders.h"
+#include "preload/settings.h"
+#include "preload/swap/disk.h"
+#include "preload/tenant/agent.h"
+
+#include <pthread.h>
+#include <string.h>
+
+_Atomic enum tenant_mode tenant_mode;
+
+/* CUDA does not work in the child, so every call goes to the driver, which says so. */
+static void after_fork_in_child(void)
+{
+    tenant_mode = TENANT_UNSHARED;
+    gate_open();
+    link_abandon();
+    disk_abandon();
+}
+
+/* Runs before the driver's own handler, which was registered at cuInit. */
+static void before_exit(void)
+{
+    if (tenant_mode == TENANT_SHARING)
+        agent_rest();
+}
+
+/* Returns NULL, or why the tenant cannot share. */
+static const char *join(char error[LINK_ERROR_SIZE])
+{
+    struct wire_hello *hello = &settings.hello;
+    if (device_survey() != CUDA_SUCCESS)
+        return "the driver does not list its GPUs";
+    settings_read();
+    hello->gpu_count = (uint32_t)device_count;
+    for (int gpu = 0; gpu < device_count; gpu++)
+        memcpy(hello->uuids[gpu], devices[gpu].uuid, WIRE_UUID_SIZE);
+
+    struct wire_welcome welcome;
+    if (!link_open(hello, true, &welcome, error))
+        return error;
+    for (int gpu = 0; gpu < device_count; gpu++) {
+        devices[gpu].managed = devices[gpu].mappable && (welcome.managed >> gpu & 1);
+        if (!devices[gpu].managed)
+            log_warn("CUDA device %d is not shared: %s", gpu,
+                     devices[gpu].mappable ? "the daemon does not manage it"
+                                           : "it cannot map memory in 2 MiB pages");
+    }
+    room_init();
+    return room_attach() && agent_start() ? NULL : "cannot start a thread";
+}
+
+static void start(void)
+{
+    char error[LINK_ERROR_SIZE];
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+    const char *why = join(error);
+    if (why)
+        log_warn("running unshared: %s", why);
+    else if (atexit(before_exit) == 0)
+        log_info("sharing %d GPU%s", device_count, device_count == 1 ? "" : "s");
+    tenant_mode = why ? TENANT_UNSHARED : TENANT_SHARING;
+}
+
+bool tenant_start(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    int count = 0;
+    if (DRIVER(cuDeviceGetCount)(&count) == CUDA_SUCCESS && count > 0)
+        pthread_once(&once, start);
+    return tenant_mode == TENANT_SHARING;
+}
