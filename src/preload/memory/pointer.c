@@ -99,11 +99,13 @@ static CUresult answer(const struct target *target, void *data, CUpointer_attrib
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
         return ANSWER(unsigned, allocation ? 1U : 0U);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-        return allocation ? ANSWER(CUdeviceptr, allocation->span.start)
-                          : ask_about_reservation(data, attribute, address);
+        if (!allocation)
+            return ask_about_reservation(data, attribute, address);
+        return ANSWER(CUdeviceptr, allocation->span.start);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-        return allocation ? ANSWER(size_t, allocation->span.size)
-                          : ask_about_reservation(data, attribute, address);
+        if (!allocation)
+            return ask_about_reservation(data, attribute, address);
+        return ANSWER(size_t, allocation->span.size);
     case CU_POINTER_ATTRIBUTE_MAPPED:
         return ANSWER(unsigned, 1);
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
