@@ -126,7 +126,7 @@ static int compare_pids(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-void gpus_read_processes(unsigned gpu)
+static void list_processes(unsigned gpu)
 {
     process_count = 0;
     /* The list may grow between the call that sizes it and the one that fills it. */
@@ -149,6 +149,18 @@ void gpus_read_processes(unsigned gpu)
             return;
         wanted = 2 * (count > process_capacity ? count : process_capacity);
     }
+}
+
+uint64_t gpus_read_processes(unsigned gpu)
+{
+    list_processes(gpu);
+    uint64_t sum = 0;
+    for (unsigned i = 0; i < process_count; i++) {
+        bool repeated = i > 0 && processes[i].pid == processes[i - 1].pid;
+        if (!repeated && processes[i].usedGpuMemory != GPUS_UNKNOWN)
+            sum += processes[i].usedGpuMemory;
+    }
+    return sum;
 }
 
 uint64_t gpus_process_bytes(pid_t pid)

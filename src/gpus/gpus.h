@@ -30,8 +30,8 @@ const struct gpus_device *gpus_device(unsigned gpu);
 
 bool gpus_read_memory(unsigned gpu, struct gpus_memory *memory);
 
-/* Reads the processes that compute on `gpu`; a failure leaves none. */
-void gpus_read_processes(unsigned gpu);
+/* Reads the processes that compute on `gpu`, and returns their sum. A failure leaves none. */
+uint64_t gpus_read_processes(unsigned gpu);
 
 /* What the last such reading gave `pid` of the driver's pid namespace, or GPUS_UNKNOWN. */
 uint64_t gpus_process_bytes(pid_t pid);

@@ -1,0 +1,58 @@
+/*
+ * Connections of either socket: accepting, caps, buffers and deadlines. Nothing here blocks.
+ * docs/control-protocol.md states the limits.
+ */
+#pragma once
+
+#include "common/wire.h"
+#include "daemon/peer.h"
+
+#include <sys/queue.h>
+
+struct client;
+
+struct client_protocol {
+    /* Returns how many bytes it has dealt with. */
+    size_t (*receive)(struct client *client, const uint8_t *bytes, size_t size);
+    /* Says why, and calls client_finish. */
+    void (*refuse)(struct client *client, const char *reason);
+    /* The client is about to be freed, and has a `state`. */
+    void (*release)(struct client *client);
+};
+
+struct client {
+    struct peer peer;
+    int fd;
+    void *state; /* the protocol's */
+    bool dropped;
+
+    /* The rest is private. */
+    TAILQ_ENTRY(client) link;
+    LIST_ENTRY(client) pending_link;
+    const struct client_protocol *protocol;
+    struct event *readable, *writable, *deadline;
+    struct evbuffer *output;
+    bool introduced, finishing, pending;
+    size_t input_size;
+    uint8_t input[2 * WIRE_MAX_MESSAGE];
+};
+
+bool client_listen(int fd, const struct client_protocol *protocol);
+size_t client_count(void);
+
+/* It has said what it wants, so its first deadline is over. */
+void client_introduce(struct client *client);
+/* Takes what has arrived, up to a bound. */
+void client_read(struct client *client);
+/* For one that has made its only request, and may shut down its side. */
+void client_stop_reading(struct client *client);
+
+/* Queues bytes for client_flush. */
+void client_send(struct client *client, const void *bytes, size_t size);
+void client_flush(void);
+
+/* Hangs up once all is written. */
+void client_finish(struct client *client);
+/* Hangs up now; `why` is logged unless it is NULL. The client stays valid until client_reap. */
+void client_drop(struct client *client, const char *why);
+void client_reap(void);

@@ -1,0 +1,27 @@
+/* The daemon's one thread: its event loop, and the turn it gives the policy after each event. */
+#pragma once
+
+#include "common/clock.h"
+#include "policy/policy.h"
+
+#include <event2/event.h>
+
+extern struct event_base *daemon_events;
+extern struct policy *daemon_policy;
+
+struct daemon_options {
+    struct policy_settings policy;
+    bool exit_when_unused;
+};
+
+/* Serves two listening sockets until a signal or disuse ends it. Returns false if it cannot. */
+bool daemon_run(const struct daemon_options *options, int tenant_fd, int control_fd);
+
+/* Has the policy decide, once the events that are ready have been handled. */
+void daemon_settle_soon(void);
+
+/* It now holds a setting that would be lost if it exited. */
+void daemon_stay(void);
+
+/* Sets a timer for a time of clock_now, or clears it for NEVER. */
+void daemon_set_timer(struct event *timer, uint64_t time);

@@ -1,0 +1,163 @@
+/* cotenantd: its arguments, its start and its end. */
+#include "common/log.h"
+#include "common/path.h"
+#include "common/runtime.h"
+#include "common/units.h"
+#include "daemon/control.h"
+#include "daemon/daemon.h"
+#include "gpus/gpus.h"
+
+#include <argp.h>
+#include <dirent.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define WRONG_USAGE 2
+
+enum {
+    OPTION_TURN = 256,
+    OPTION_HOST_MEMORY,
+    OPTION_DETACHED
+};
+
+static const char *parse_turn(const char *text, uint64_t *turn)
+{
+    *turn = POLICY_AUTOMATIC_TURN;
+    if (strcasecmp(text, "auto") == 0)
+        return NULL;
+    const char *error = units_parse_duration(text, turn);
+    if (!error && (*turn < CONTROL_SHORTEST_TURN || *turn > CONTROL_LONGEST_TURN))
+        return CONTROL_TURN_RANGE;
+    return error;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct daemon_options *options = state->input;
+    const char *error;
+    switch (key) {
+    case OPTION_TURN:
+        error = parse_turn(text, &options->policy.turn);
+        if (error)
+            argp_error(state, "--turn: %s", error);
+        return 0;
+    case OPTION_HOST_MEMORY:
+        error = units_parse_size(
+            text, (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
+            &options->policy.host_budget);
+        if (error)
+            argp_error(state, "--host-memory: %s", error);
+        return 0;
+    case OPTION_DETACHED:
+        options->exit_when_unused = true;
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static void parse_arguments(int argc, char **argv, struct daemon_options *options)
+{
+    static const struct argp_option table[] = {
+        {"turn", OPTION_TURN, "auto|DURATION", 0,
+         "How long a busy tenant keeps contested memory (default: auto)", 0},
+        {"host-memory", OPTION_HOST_MEMORY, "SIZE", 0,
+         "The most RAM for all tenants' copies and spills (default: what the machine can spare)",
+         0},
+        {"detached", OPTION_DETACHED, NULL, 0,
+         "Leave the terminal's session, and exit after 10 minutes without a client", 0},
+        {0},
+    };
+    static const struct argp parser = {
+        .options = table,
+        .parser = parse_option,
+        .doc = "Decides which CUDA programs hold GPU memory, and when.\v"
+               "COTENANT_RUNTIME_DIR is the folder for its sockets. COTENANT_LOG is error, warn, "
+               "info or debug.",
+    };
+    argp_program_version = "cotenantd " COTENANT_VERSION;
+    argp_err_exit_status = WRONG_USAGE;
+    argp_parse(&parser, argc, argv, 0, NULL, options);
+}
+
+/* Its starter's pipes and GPU descriptors must not live as long as the daemon does. */
+static void close_inherited(void)
+{
+    DIR *open_files = opendir("/proc/self/fd");
+    if (!open_files) {
+        for (int fd = getdtablesize() - 1; fd > STDERR_FILENO; fd--)
+            close(fd);
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(open_files));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd > STDERR_FILENO && fd != dirfd(open_files))
+            close(fd);
+    }
+    closedir(open_files);
+}
+
+static void detach(void)
+{
+    setsid();
+    close_inherited();
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static void remove_sockets(const struct runtime *runtime)
+{
+    static const char *const names[] = {"tenant/tenant.sock", "control.sock"};
+    char path[PATH_MAX];
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (path_join(path, runtime->dir, names[i]))
+            unlink(path);
+}
+
+static int fail(const char *why)
+{
+    log_error("%s", why);
+    return EXIT_FAILURE;
+}
+
+int main(int argc, char **argv)
+{
+    struct daemon_options options = {.policy.host_budget = UINT64_MAX};
+    log_set_name("cotenantd");
+    parse_arguments(argc, argv, &options);
+    if (options.exit_when_unused)
+        detach();
+    signal(SIGPIPE, SIG_IGN);
+
+    struct runtime runtime;
+    if (!runtime_locate(&runtime, RUNTIME_CONTROL))
+        return fail(runtime.error);
+    const char *error = gpus_open();
+    if (error)
+        return fail(error);
+    /* Only now, since the folder and the driver may have been named by relative paths. */
+    if (options.exit_when_unused && chdir("/") != 0)
+        log_warn("cannot leave the working directory: %m");
+    if (runtime_claim(&runtime) < 0)
+        return fail(runtime.error);
+
+    bool replaced;
+    int control_fd = runtime_listen(&runtime, RUNTIME_CONTROL, &replaced);
+    int tenant_fd =
+        control_fd < 0 ? -1 : runtime_listen(&runtime, RUNTIME_TENANT, &options.policy.restarted);
+    if (tenant_fd < 0)
+        return fail(runtime.error);
+
+    log_info("serving %u GPU%s in %s", gpus_count(), gpus_count() == 1 ? "" : "s", runtime.dir);
+    if (!daemon_run(&options, tenant_fd, control_fd))
+        return fail("cannot run the event loop: out of memory or descriptors");
+    /* A socket that is left tells the next daemon to wait for tenants. */
+    if (TAILQ_EMPTY(&tenants))
+        remove_sockets(&runtime);
+    return EXIT_SUCCESS;
+}

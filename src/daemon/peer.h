@@ -1,0 +1,30 @@
+/* Who is at the other end of a socket, by the kernel's word and never by a message's. */
+#pragma once
+
+#include "common/base.h"
+
+#include <sys/types.h>
+
+struct peer {
+    pid_t pid; /* zero if it lies outside the daemon's pid namespace */
+    uid_t uid;
+    uint32_t pid_namespace; /* zero: one that cannot be told, and is not the daemon's */
+    bool contained;         /* in another pid namespace than the daemon */
+    bool administrator;     /* root or the daemon's user, in the daemon's own namespaces */
+};
+
+bool peer_identify(int fd, struct peer *peer);
+
+static inline uint64_t peer_identity(const struct peer *peer)
+{
+    return (uint64_t)peer->uid << 32 | peer->pid_namespace;
+}
+
+/* Whether `owner` is provably the same identity. */
+static inline bool peer_owns(const struct peer *peer, const struct peer *owner)
+{
+    return peer->pid_namespace && peer_identity(peer) == peer_identity(owner);
+}
+
+/* The process's command name, or an empty string. */
+void peer_command(const struct peer *peer, char *name, size_t size);

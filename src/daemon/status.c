@@ -1,0 +1,116 @@
+#include "daemon/status.h"
+
+#include "daemon/daemon.h"
+#include "daemon/sample.h"
+#include "daemon/utf8.h"
+
+#include <pwd.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define MOST_WAITED_FOR 32
+
+static json_t *whole(uint64_t value)
+{
+    return json_integer((json_int_t)min_u64(value, INT64_MAX));
+}
+
+static double seconds(uint64_t nanoseconds)
+{
+    return (double)nanoseconds / (double)SECOND;
+}
+
+json_t *status_pid(const struct tenant *tenant)
+{
+    return tenant->client->peer.pid ? json_integer(tenant->client->peer.pid) : json_null();
+}
+
+/* Remembered, since a look-up may go over the network. */
+static json_t *user_name(uid_t uid)
+{
+    static json_t *names;
+    char number[16];
+    snprintf(number, sizeof(number), "%u", uid);
+    names = names ? names : json_object();
+    if (!json_object_get(names, number)) {
+        const struct passwd *entry = getpwuid(uid);
+        json_object_set_new(names, number, utf8_json(entry ? entry->pw_name : number));
+    }
+    return json_incref(json_object_get(names, number));
+}
+
+static json_t *describe_holding(const struct tenant *tenant, unsigned gpu)
+{
+    const struct wire_holding *holding = &tenant->report.gpus[gpu];
+    bool known;
+    uint64_t overhead = policy_overhead(tenant->books, gpu, &known);
+    return json_pack("{ss so so so so so so}", "uuid", gpus_device(gpu)->uuid_text, "limit_bytes",
+                     whole(policy_limit(daemon_policy, gpu)), "allocated_bytes",
+                     whole(tenant_allocated(tenant, gpu)), "resident_bytes",
+                     whole(holding->resident), "swapped_bytes", whole(holding->swapped),
+                     "spilled_bytes", whole(holding->spilled), "overhead_bytes",
+                     known ? whole(overhead) : json_null());
+}
+
+/* The GPUs that it uses, or all that it sees while it uses none. */
+static json_t *describe_holdings(const struct tenant *tenant)
+{
+    uint32_t used = 0;
+    for (EACH_GPU(gpu, tenant->gpus)) {
+        const struct wire_holding *holding = &tenant->report.gpus[gpu];
+        if (holding->contexts || holding->growth || tenant_allocated(tenant, gpu))
+            used |= 1U << gpu;
+    }
+    json_t *list = json_array();
+    for (EACH_GPU(gpu, used ? used : tenant->gpus))
+        json_array_append_new(list, describe_holding(tenant, gpu));
+    return list;
+}
+
+static json_t *waited_for(const struct tenant *tenant)
+{
+    json_t *list = json_array();
+    const struct tenant *other = TAILQ_FIRST(&tenants);
+    if (!(tenant->report.flags & WIRE_WAITING))
+        return list;
+    for (; other && json_array_size(list) < MOST_WAITED_FOR; other = TAILQ_NEXT(other, link))
+        if (other->client->peer.pid && policy_waits_for(tenant->books, other->books))
+            json_array_append_new(list, status_pid(other));
+    return list;
+}
+
+static json_t *describe_tenant(const struct tenant *tenant)
+{
+    static const char *const states[] = {
+        [POLICY_RUNNING] = "running", [POLICY_IDLE] = "idle",   [POLICY_WAITING] = "waiting",
+        [POLICY_EVICTED] = "evicted", [POLICY_STUCK] = "stuck",
+    };
+    const struct wire_report *report = &tenant->report;
+    struct policy_view view = policy_view(daemon_policy, tenant->books);
+    return json_pack("{so ss ss so? ss so so so so so sf sf so so so}", "pid", status_pid(tenant),
+                     "job", tenant->job_name, "job_id", tenant->job_id, "user",
+                     user_name(tenant->client->peer.uid), "state", states[view.state], "reason",
+                     utf8_json(view.reason), "waiting_for", waited_for(tenant), "evictions",
+                     whole(report->evictions), "copied_out_bytes", whole(report->copied_out),
+                     "copied_in_bytes", whole(report->copied_in), "waited_seconds",
+                     seconds(report->waited) + seconds(view.waiting), "handover_seconds",
+                     seconds(report->handover), "host_bytes", whole(report->host_bytes),
+                     "disk_bytes", whole(report->disk_bytes), "gpus", describe_holdings(tenant));
+}
+
+json_t *status_describe(void)
+{
+    json_t *gpus = json_array(), *list = json_array();
+    for (EACH_GPU(gpu, sample_all())) {
+        const struct gpus_memory *memory = sample_memory(gpu);
+        uint64_t held = memory ? less_u64(memory->used, policy_foreign(daemon_policy, gpu)) : 0;
+        json_array_append_new(gpus, gpus_describe(gpu, memory, held));
+    }
+    const struct tenant *tenant;
+    TAILQ_FOREACH (tenant, &tenants, link)
+        json_array_append_new(list, describe_tenant(tenant));
+    uint64_t turn = policy_turn(daemon_policy);
+    return json_pack("{si si so so so}", "version", 1, "daemon_pid", getpid(), "turn_seconds",
+                     turn == POLICY_AUTOMATIC_TURN ? json_null() : json_real(seconds(turn)), "gpus",
+                     gpus, "tenants", list);
+}

@@ -1,0 +1,260 @@
+#include "daemon/tenant.h"
+
+#include "common/host_memory.h"
+#include "common/log.h"
+#include "common/units.h"
+#include "daemon/control.h"
+#include "daemon/daemon.h"
+#include "daemon/sample.h"
+#include "daemon/utf8.h"
+#include "gpus/gpus.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct tenant_list tenants = TAILQ_HEAD_INITIALIZER(tenants);
+
+static void send_message(struct client *client, enum wire_type type, const void *payload,
+                         size_t size)
+{
+    uint8_t bytes[WIRE_MAX_MESSAGE];
+    client_send(client, bytes, wire_encode(bytes, type, payload, size));
+}
+
+static void refuse(struct client *client, const char *reason)
+{
+    struct wire_refused refused = {0};
+    snprintf(refused.reason, sizeof(refused.reason), "%s", reason);
+    send_message(client, WIRE_REFUSED, &refused, sizeof(refused));
+    client_finish(client);
+}
+
+/* Returns their sum. */
+static uint64_t to_ordinals(const struct tenant *tenant, uint64_t *out, const uint64_t *by_ledger)
+{
+    uint64_t sum = 0;
+    memset(out, 0, MAX_GPUS * sizeof(*out));
+    for (EACH_GPU(gpu, tenant->gpus)) {
+        out[tenant->ordinals[gpu]] = by_ledger[gpu];
+        sum += min_u64(by_ledger[gpu], policy_limit(daemon_policy, gpu));
+    }
+    return sum;
+}
+
+static void send_grant(void *owner, const struct wire_grant *grant)
+{
+    const struct tenant *tenant = owner;
+    struct wire_grant own = *grant;
+    uint64_t bytes = to_ordinals(tenant, own.bytes, grant->bytes);
+    send_message(tenant->client, WIRE_GRANT, &own, sizeof(own));
+    log_debug("pid %d: grant of %s", tenant->client->peer.pid, units_size(bytes).text);
+}
+
+static void send_verdict(void *owner, const struct wire_verdict *verdict)
+{
+    const struct tenant *tenant = owner;
+    send_message(tenant->client, WIRE_VERDICT, verdict, sizeof(*verdict));
+    log_info("pid %d: %s", tenant->client->peer.pid,
+             verdict->kind == WIRE_DENY ? "its request cannot be met"
+                                        : "it runs with less room than it asked for");
+}
+
+static void send_order(void *owner, const struct wire_order *order)
+{
+    static const char *const names[] = {
+        [WIRE_TRIM] = "trim",     [WIRE_EVICT] = "evict",   [WIRE_DRAIN] = "drain",
+        [WIRE_REOPEN] = "reopen", [WIRE_RECALL] = "recall", [WIRE_DROP_COPIES] = "drop copies",
+    };
+    const struct tenant *tenant = owner;
+    struct wire_order own = *order;
+    uint64_t bytes = to_ordinals(tenant, own.bytes, order->bytes);
+    send_message(tenant->client, WIRE_ORDER, &own, sizeof(own));
+    if (order->kind != WIRE_PROBE)
+        log_debug("pid %d: order to %s %s", tenant->client->peer.pid, names[order->kind],
+                  bytes ? units_size(bytes).text : "");
+}
+
+static void on_evicted(void *owner, uint64_t moved, const char *error)
+{
+    control_note_eviction(owner, moved, error);
+}
+
+static uint64_t host_spare(void *owner)
+{
+    return host_memory_spare(((const struct tenant *)owner)->client->peer.pid);
+}
+
+const struct policy_outlet tenant_outlet = {send_grant, send_verdict, send_order, on_evicted,
+                                            host_spare};
+
+bool tenant_same_job(const struct tenant *a, const struct tenant *b)
+{
+    return peer_identity(&a->client->peer) == peer_identity(&b->client->peer) &&
+           strcmp(a->job_id, b->job_id) == 0;
+}
+
+uint64_t tenant_allocated(const struct tenant *tenant, unsigned gpu)
+{
+    const struct wire_holding *holding = &tenant->report.gpus[gpu];
+    return holding->resident + holding->swapped + holding->spilled;
+}
+
+static void name_job(struct tenant *tenant, const struct wire_hello *hello)
+{
+    static unsigned unnamed;
+    const struct peer *peer = &tenant->client->peer;
+    char *id = tenant->job_id;
+    if (hello->job_id[0])
+        memcpy(id, hello->job_id, WIRE_NAME_SIZE);
+    else if (peer->contained && peer->pid_namespace)
+        snprintf(id, WIRE_NAME_SIZE, "container-%u", peer->pid_namespace);
+    else if (peer->pid)
+        snprintf(id, WIRE_NAME_SIZE, "process-%d", peer->pid);
+    else
+        snprintf(id, WIRE_NAME_SIZE, "connection-%u", ++unnamed);
+
+    memcpy(tenant->job_name, hello->job_name, WIRE_NAME_SIZE);
+    if (!tenant->job_name[0])
+        peer_command(peer, tenant->job_name, WIRE_NAME_SIZE);
+    utf8_mend(id);
+    utf8_mend(tenant->job_name);
+}
+
+/* Returns the managed ones among the tenant's ordinals. */
+static uint32_t match_gpus(struct tenant *tenant, const struct wire_hello *hello)
+{
+    uint32_t managed = 0;
+    for (uint8_t ordinal = 0; ordinal < hello->gpu_count; ordinal++)
+        for (EACH_GPU(gpu, sample_readable() & ~tenant->gpus))
+            if (memcmp(gpus_device(gpu)->uuid, hello->uuids[ordinal], WIRE_UUID_SIZE) == 0) {
+                tenant->gpus |= 1U << gpu;
+                tenant->ordinals[gpu] = ordinal;
+                managed |= 1U << ordinal;
+                break;
+            }
+    return managed;
+}
+
+static void greet(struct client *client, const struct wire_hello *hello)
+{
+    struct tenant *tenant = calloc(1, sizeof(*tenant));
+    struct wire_welcome welcome = {0};
+    if (tenant) {
+        tenant->client = client;
+        name_job(tenant, hello);
+        welcome.managed = match_gpus(tenant, hello);
+        /* What is there before its context is made must not be taken for that context. */
+        sample_take(tenant->gpus);
+        tenant->books = policy_join(daemon_policy, tenant, peer_identity(&client->peer),
+                                    hello->gang, tenant->gpus, clock_now());
+    }
+    if (!tenant || !tenant->books) {
+        free(tenant);
+        refuse(client, "the daemon is out of memory");
+        return;
+    }
+    client->state = tenant;
+    TAILQ_INSERT_TAIL(&tenants, tenant, link);
+    client_introduce(client);
+    send_message(client, WIRE_WELCOME, &welcome, sizeof(welcome));
+    log_info("pid %d joined as \"%s\"", client->peer.pid, tenant->job_name);
+}
+
+static void take_report(struct tenant *tenant, const struct wire_report *told)
+{
+    struct wire_report *report = &tenant->report;
+    *report = *told;
+    memset(report->gpus, 0, sizeof(report->gpus));
+    for (EACH_GPU(gpu, tenant->gpus))
+        report->gpus[gpu] = told->gpus[tenant->ordinals[gpu]];
+    if (!policy_report(daemon_policy, tenant->books, report, clock_now())) {
+        *report = (struct wire_report){0};
+        client_drop(tenant->client, "its report cannot be true");
+    }
+}
+
+static void refuse_version(struct client *client, unsigned version)
+{
+    char reason[WIRE_TEXT_SIZE];
+    snprintf(reason, sizeof(reason),
+             "libcotenant.so speaks protocol %u and cotenantd " COTENANT_VERSION
+             " speaks %u: upgrade %s",
+             version, WIRE_VERSION,
+             version < WIRE_VERSION ? "libcotenant.so" : "cotenantd, and restart it");
+    refuse(client, reason);
+}
+
+static size_t receive(struct client *client, const uint8_t *bytes, size_t size)
+{
+    struct wire_message message;
+    ptrdiff_t length = wire_decode(bytes, size, &message);
+    if (length < 0)
+        client_drop(client, "it sent something that is no message");
+    if (length <= 0)
+        return 0;
+
+    if (message.version != WIRE_VERSION)
+        refuse_version(client, message.version);
+    else if ((message.type == WIRE_HELLO) == (client->state != NULL))
+        client_drop(client, "its first message, and no other, must be a hello");
+    else if (message.type == WIRE_HELLO)
+        greet(client, &message.as.hello);
+    else if (message.type == WIRE_REPORT)
+        take_report(client->state, &message.as.report);
+    return (size_t)length;
+}
+
+static void release(struct client *client)
+{
+    struct tenant *tenant = client->state;
+    log_info("pid %d left", client->peer.pid);
+    control_note_departure(tenant);
+    sample_note_departure(client->peer.pid);
+    policy_leave(daemon_policy, tenant->books, clock_now());
+    TAILQ_REMOVE(&tenants, tenant, link);
+    free(tenant);
+}
+
+const struct client_protocol tenant_protocol = {receive, refuse, release};
+
+uint32_t tenant_figures_wanted(void)
+{
+    uint32_t gpus = 0;
+    struct tenant *tenant;
+    TAILQ_FOREACH (tenant, &tenants, link) {
+        tenant->figures_sampled = tenant->report.figures_asked;
+        /* One that sees no managed GPU is still owed an answer. */
+        if (tenant->figures_sampled != tenant->figures_sent)
+            gpus |= tenant->gpus ? tenant->gpus : 1;
+    }
+    return gpus;
+}
+
+static void send_figures(struct tenant *tenant)
+{
+    struct wire_figures figures = {.asked = tenant->figures_sampled};
+    for (EACH_GPU(gpu, tenant->gpus))
+        figures.gpus[tenant->ordinals[gpu]].limit = policy_limit(daemon_policy, gpu);
+    const struct tenant *other;
+    TAILQ_FOREACH (other, &tenants, link) {
+        if (!tenant_same_job(tenant, other))
+            continue;
+        for (EACH_GPU(gpu, tenant->gpus & other->gpus)) {
+            bool known;
+            figures.gpus[tenant->ordinals[gpu]].charged +=
+                policy_overhead(other->books, gpu, &known) +
+                (other == tenant ? 0 : tenant_allocated(other, gpu));
+        }
+    }
+    tenant->figures_sent = figures.asked;
+    send_message(tenant->client, WIRE_FIGURES, &figures, sizeof(figures));
+}
+
+void tenant_send_figures(void)
+{
+    struct tenant *tenant;
+    TAILQ_FOREACH (tenant, &tenants, link)
+        if (tenant->figures_sampled != tenant->figures_sent)
+            send_figures(tenant);
+}

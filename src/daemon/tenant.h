@@ -1,0 +1,32 @@
+/* The tenant socket: turns messages into the policy's events, and its decisions into messages. */
+#pragma once
+
+#include "daemon/client.h"
+#include "policy/policy.h"
+
+struct tenant {
+    TAILQ_ENTRY(tenant) link;
+    struct client *client;
+    struct policy_tenant *books;
+    char job_id[WIRE_NAME_SIZE]; /* both are valid UTF-8 */
+    char job_name[WIRE_NAME_SIZE];
+    uint32_t gpus;              /* the ledgers that it sees */
+    uint8_t ordinals[MAX_GPUS]; /* its own number for each of those */
+    struct wire_report report;  /* the last one, indexed by ledger */
+    uint32_t figures_sent, figures_sampled;
+};
+
+/* Oldest first. */
+extern TAILQ_HEAD(tenant_list, tenant) tenants;
+
+extern const struct client_protocol tenant_protocol;
+extern const struct policy_outlet tenant_outlet;
+
+bool tenant_same_job(const struct tenant *a, const struct tenant *b);
+
+/* All that its program has allocated on the GPU. */
+uint64_t tenant_allocated(const struct tenant *tenant, unsigned gpu);
+
+/* The GPUs to sample before tenant_send_figures answers the requests made so far. */
+uint32_t tenant_figures_wanted(void);
+void tenant_send_figures(void);

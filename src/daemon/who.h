@@ -1,0 +1,13 @@
+/* Finds the tenants that a request means, and whether its sender may change them. */
+#pragma once
+
+#include "daemon/tenant.h"
+
+struct who {
+    struct tenant **tenants; /* the caller frees the array */
+    size_t count;
+    char error[1024];
+};
+
+/* `text` is a pid, a job's id or a job's name. Returns false with the error set. */
+bool who_resolve(struct who *who, const char *text, const struct peer *sender);

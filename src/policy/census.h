@@ -1,0 +1,47 @@
+/* What follows from the books: each tenant's needs and spare room, and their sums for a gang. */
+#pragma once
+
+#include "policy/state.h"
+
+/* When the tenant's open order counts as unanswered. */
+static inline uint64_t census_silent_at(const struct policy_tenant *tenant)
+{
+    return max_u64(tenant->order.sent_at + tenant->order.deadline, tenant->progress_at) + SILENCE;
+}
+
+static inline bool census_silent(const struct policy *policy, const struct policy_tenant *tenant)
+{
+    return tenant->order.open && policy->now >= census_silent_at(tenant);
+}
+
+/* It waits, and has no verdict. */
+static inline bool census_asking(const struct policy_tenant *tenant)
+{
+    return (tenant->flags & WIRE_WAITING) && !tenant->denied && !tenant->shorted;
+}
+
+static inline bool census_carries_out(const struct policy_tenant *tenant, enum wire_order_kind kind)
+{
+    return tenant->order.open && tenant->order.kind == kind;
+}
+
+#define CENSUS_SUM(tenant, field) census_sum(tenant, offsetof(struct holding, field))
+uint64_t census_sum(const struct policy_tenant *tenant, size_t offset);
+
+/* The room that it lacks to run. */
+uint64_t census_need(const struct policy *policy, const struct policy_tenant *tenant, unsigned gpu);
+/* The room that it lacks to take back its spilled memory. */
+uint64_t census_recall_need(const struct holding *holding);
+/* Room that is neither used nor spoken for. */
+uint64_t census_unused(const struct holding *holding);
+uint64_t census_spare(const struct holding *holding);
+uint64_t census_movable(const struct policy *policy, const struct policy_tenant *tenant,
+                        unsigned gpu);
+
+/* Renews the gang's census and its part of the ledgers' tallies. */
+void census_take(struct policy *policy, struct gang *gang);
+/* Takes its part out of the tallies. */
+void census_forget(struct policy *policy, struct gang *gang);
+
+/* Sorts by `rank`, lowest first. */
+void census_sort(struct gang **gangs, size_t count);

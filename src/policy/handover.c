@@ -1,0 +1,207 @@
+#include "policy/handover.h"
+
+#include "policy/census.h"
+#include "policy/host.h"
+#include "policy/orders.h"
+#include "policy/turn.h"
+
+#include <string.h>
+
+/* How long a choice of victims is put off for the answers to a round of probes. */
+#define ROUND_TIME (20 * MILLISECOND)
+/* A waiting tenant that has been quiet for this long may have been stopped. */
+#define QUIET_TIME (250 * MILLISECOND)
+
+void handover_trim(struct policy *policy, struct gang *waiter, uint32_t gpus)
+{
+    struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
+        uint64_t spare = 0;
+        for (EACH_GPU(gpu, tenant->used & gpus))
+            spare += census_spare(&tenant->gpus[gpu]);
+        if (spare && orders_can_send(tenant))
+            orders_send(policy, tenant, WIRE_TRIM, waiter);
+    }
+}
+
+static bool wants_probe(const struct policy *policy, const struct policy_tenant *tenant)
+{
+    if (tenant->gang->census.hungry || (tenant->flags & WIRE_WAITING))
+        return policy->now >= tenant->heard_at + QUIET_TIME;
+    /* A slow answer must be of use before the next probe makes the tenant unavailable again. */
+    return policy->now >= tenant->probed_at + PROBE_PERIOD / 2;
+}
+
+/*
+ * Probes the holders, and the waiter too: room granted to a stopped tenant cannot be had back.
+ * Returns whether it is time to choose.
+ */
+static bool probe_round(struct policy *policy, struct gang *waiter, uint32_t gpus)
+{
+    bool begins = policy_due(policy, waiter->wait.round_at + PROBE_PERIOD);
+    if (begins) {
+        waiter->wait.round_at = policy->now;
+        policy_wake_at(policy, policy->now + PROBE_PERIOD);
+    }
+    bool awaited = false, waiter_answers = true;
+    struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
+        const struct gang *gang = tenant->gang;
+        if (gang != waiter && !(gang->census.holds & gpus))
+            continue;
+        if (begins && orders_can_send(tenant) && wants_probe(policy, tenant))
+            orders_send(policy, tenant, WIRE_PROBE, NULL);
+        if (!census_carries_out(tenant, WIRE_PROBE) || census_silent(policy, tenant))
+            continue;
+        awaited |= tenant->order.sent_at + ROUND_TIME > waiter->wait.round_at;
+        waiter_answers &= gang != waiter;
+    }
+    return waiter_answers && (!awaited || policy_due(policy, waiter->wait.round_at + ROUND_TIME));
+}
+
+enum readiness {
+    DRAINED,
+    IDLE,
+    WAITING,
+    TURN_OVER,
+    PROTECTED
+};
+
+static enum readiness readiness(struct policy *policy, const struct gang *gang,
+                                const struct gang *waiter)
+{
+    const struct census *census = &gang->census;
+    uint64_t bytes = waiter->census.total_need;
+    if (census->ordered || census->capturing || census->opening || gang->wait.orders ||
+        gang->wait.flowing_since || !orders_rested(policy, gang))
+        return PROTECTED;
+    if (census->hungry)
+        return census->drained ? DRAINED : WAITING;
+    bool idle = turn_is_idle(gang, bytes);
+    /* A turn holds only against those who asked later, so no waiter is passed for good. */
+    if (!idle && gang->turn_ticket && gang->turn_ticket < waiter->wait.ticket &&
+        !policy_due(policy, turn_end(policy, gang, bytes)))
+        return PROTECTED;
+    return census->drained ? DRAINED : idle ? IDLE : TURN_OVER;
+}
+
+/* Fills policy->candidates with the gangs that may be evicted now, the best first. */
+static size_t list_candidates(struct policy *policy, const struct gang *waiter, uint32_t gpus)
+{
+    size_t count = 0;
+    struct gang *gang;
+    TAILQ_FOREACH (gang, &policy->gangs, in_policy) {
+        if (gang == waiter || !(gang->census.holds & gpus))
+            continue;
+        enum readiness ready = readiness(policy, gang, waiter);
+        if (ready == PROTECTED)
+            continue;
+        gang->rank[0] = ready;
+        gang->rank[1] = ready == IDLE      ? UINT64_MAX - gang->census.idle
+                        : ready == WAITING ? UINT64_MAX - gang->wait.ticket
+                                           : gang->turn_start;
+        policy->candidates[count++] = gang;
+    }
+    census_sort(policy->candidates, count);
+    return count;
+}
+
+/* Headroom comes only from one that must be evicted anyway. Returns whether it has a share. */
+static bool take_share(const struct policy *policy, struct policy_tenant *tenant,
+                       uint64_t left[MAX_GPUS])
+{
+    bool taken = false;
+    for (EACH_GPU(gpu, tenant->used)) {
+        if (!left[gpu])
+            continue;
+        uint64_t share = min_u64(census_movable(policy, tenant, gpu),
+                                 left[gpu] + scale_headroom(policy->ledgers[gpu].total));
+        tenant->gpus[gpu].share = share;
+        left[gpu] = less_u64(left[gpu], share);
+        taken |= share > 0;
+    }
+    return taken;
+}
+
+static uint32_t nonzero(const uint64_t bytes[MAX_GPUS])
+{
+    uint32_t gpus = 0;
+    for (unsigned gpu = 0; gpu < MAX_GPUS; gpu++)
+        gpus |= bytes[gpu] ? 1U << gpu : 0;
+    return gpus;
+}
+
+/* Returns the victims, with those of a gang next to one another, and leaves what they lack. */
+static struct policy_tenant *choose_victims(struct policy *policy, const struct gang *waiter,
+                                            uint64_t left[MAX_GPUS])
+{
+    struct policy_tenant *victims = NULL, **end = &victims, *member;
+    size_t count = list_candidates(policy, waiter, nonzero(left));
+    for (size_t i = 0; i < count && nonzero(left); i++)
+        TAILQ_FOREACH (member, &policy->candidates[i]->members, in_gang)
+            if (take_share(policy, member, left)) {
+                *end = member;
+                end = &member->next_victim;
+            }
+    *end = NULL;
+    return victims;
+}
+
+static bool ends_gang(const struct policy_tenant *victim)
+{
+    return !victim->next_victim || victim->next_victim->gang != victim->gang;
+}
+
+/* One rank's kernel may wait for another's, so all of a gang stop before any is moved. */
+static bool drain_gangs(struct policy *policy, struct gang *waiter, struct policy_tenant *victims)
+{
+    for (struct policy_tenant *victim = victims, *member; victim; victim = victim->next_victim) {
+        if (!ends_gang(victim))
+            continue;
+        turn_forfeit(policy, victim->gang, waiter->census.total_need);
+        TAILQ_FOREACH (member, &victim->gang->members, in_gang)
+            if (victim->gang->size > 1 && orders_can_send(member))
+                orders_send(policy, member, WIRE_DRAIN, waiter);
+    }
+    return !waiter->wait.orders;
+}
+
+static void evict(struct policy *policy, struct gang *waiter, struct policy_tenant *victims)
+{
+    for (struct policy_tenant *victim = victims, *member; victim; victim = victim->next_victim) {
+        if (CENSUS_SUM(victim, share))
+            orders_evict(policy, victim, waiter);
+        if (!ends_gang(victim))
+            continue;
+        TAILQ_FOREACH (member, &victim->gang->members, in_gang)
+            if (member->drained)
+                orders_send(policy, member, WIRE_REOPEN, NULL);
+    }
+}
+
+const char *handover_advance(struct policy *policy, struct gang *waiter,
+                             const uint64_t shortfall[MAX_GPUS])
+{
+    const char *reason = "it waits for the holder's turn to end";
+    uint32_t gpus = nonzero(shortfall);
+    if (!probe_round(policy, waiter, gpus))
+        return reason;
+
+    uint64_t left[MAX_GPUS];
+    memcpy(left, shortfall, sizeof(left));
+    struct policy_tenant *victims = choose_victims(policy, waiter, left);
+    if (!nonzero(left)) {
+        reason = "it waits for host RAM to come free";
+        if (host_plan_eviction(policy, waiter, victims)) {
+            reason = "it waits for the holder's queued work to end";
+            if (drain_gangs(policy, waiter, victims)) {
+                evict(policy, waiter, victims);
+                handover_trim(policy, waiter, waiter->census.needs);
+            }
+        }
+    }
+    for (struct policy_tenant *victim = victims; victim; victim = victim->next_victim)
+        for (EACH_GPU(gpu, victim->used))
+            victim->gpus[gpu].share = 0;
+    return reason;
+}

@@ -1,0 +1,14 @@
+/* Getting room out of other tenants: trims, probes, the choice of victims and their orders. */
+#pragma once
+
+#include "policy/state.h"
+
+/* Takes back the unused room on `gpus`. */
+void handover_trim(struct policy *policy, struct gang *waiter, uint32_t gpus);
+
+/*
+ * Takes the next step towards evicting `shortfall` bytes on each GPU. Evicts nobody until all of
+ * that can be had. Returns what the waiter now waits for.
+ */
+const char *handover_advance(struct policy *policy, struct gang *waiter,
+                             const uint64_t shortfall[MAX_GPUS]);

@@ -1,0 +1,253 @@
+#include "policy/ledger.h"
+
+#include "policy/census.h"
+
+#define SAMPLE_LINGERING (5 * MILLISECOND)
+#define SAMPLE_WAITING (100 * MILLISECOND)
+#define SAMPLE_SPILLED (500 * MILLISECOND)
+/* For this long after its last word, a tenant with no context may be making its first. */
+#define CONTEXT_TIME (5 * SECOND)
+
+static uint64_t spoken_for(const struct ledger *ledger)
+{
+    return ledger->foreign + ledger->lingering + ledger->unsettled + ledger->tally.taken +
+           ledger->held;
+}
+
+uint64_t ledger_free_with(const struct ledger *ledger, uint64_t more)
+{
+    return less_u64(ledger->capacity + more, spoken_for(ledger)) / PAGE_BYTES * PAGE_BYTES;
+}
+
+uint64_t ledger_lack(const struct ledger *ledger, uint64_t bytes)
+{
+    return bytes ? less_u64(spoken_for(ledger) + bytes, ledger->capacity) : 0;
+}
+
+/* The most that is put down to a context that the driver gives no figure for. */
+static uint64_t context_bound(const struct ledger *ledger)
+{
+    return min_u64(ledger->total / 32, GIB);
+}
+
+void ledger_note_departure(struct policy *policy, const struct policy_tenant *tenant)
+{
+    for (EACH_GPU(gpu, tenant->used)) {
+        struct ledger *ledger = &policy->ledgers[gpu];
+        const struct holding *holding = &tenant->gpus[gpu];
+        ledger->left_unlisted = (ledger->lingering && ledger->left_unlisted) || !holding->measured;
+        /* Its overhead may have grown since the last sample. The next one cuts this to size. */
+        ledger->lingering += holding->room + holding->overhead + context_bound(ledger);
+        ledger->left_at = policy->now;
+    }
+    policy->stale |= tenant->used;
+}
+
+void ledger_age_samples(struct policy *policy, uint32_t hungry, uint32_t spilled)
+{
+    for (EACH_GPU(gpu, policy->gpus & ~policy->busy)) {
+        const struct ledger *ledger = &policy->ledgers[gpu];
+        bool wanted = hungry >> gpu & 1;
+        uint64_t due = NEVER;
+        if (wanted || (spilled >> gpu & 1))
+            due = ledger->sampled_at + (wanted ? SAMPLE_WAITING : SAMPLE_SPILLED);
+        /* Followed to its end even if nobody waits, or a later program would be taken for it. */
+        if (ledger->lingering) {
+            uint64_t age = wanted ? 0 : less_u64(ledger->sampled_at, ledger->left_at);
+            due = min_u64(due, ledger->sampled_at + max_u64(SAMPLE_LINGERING, age / 4));
+        }
+        if (ledger->sampled_at < policy->grace_until)
+            due = min_u64(due, policy->grace_until);
+        if (policy_due(policy, due))
+            policy->stale |= 1U << gpu;
+    }
+}
+
+static bool is_changing(const struct policy_tenant *tenant)
+{
+    bool swapping_in = false;
+    for (EACH_GPU(gpu, tenant->used))
+        swapping_in |=
+            tenant->gpus[gpu].swapped && tenant->gpus[gpu].room > tenant->gpus[gpu].resident;
+    return !tenant->reported || (tenant->flags & WIRE_CHANGING) || swapping_in ||
+           census_carries_out(tenant, WIRE_EVICT) || census_carries_out(tenant, WIRE_RECALL);
+}
+
+void policy_sample_begin(struct policy *policy)
+{
+    struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
+        tenant->disturbed = is_changing(tenant);
+        for (EACH_GPU(gpu, tenant->visible)) {
+            tenant->gpus[gpu].figure = POLICY_UNKNOWN;
+            tenant->gpus[gpu].room_before = tenant->gpus[gpu].room;
+        }
+    }
+}
+
+void policy_sample_own(struct policy_tenant *tenant, unsigned gpu, uint64_t bytes)
+{
+    tenant->gpus[gpu].figure = bytes <= LARGEST_FIGURE ? bytes : POLICY_UNKNOWN;
+}
+
+/* What the tenants held during a sample. */
+struct reckoning {
+    uint64_t least, most; /* estimated overheads left out */
+    uint64_t estimated;
+    uint64_t unreported; /* listed under tenants' pids, beyond their books */
+    uint64_t expected;   /* contexts that may be in the making */
+    bool disturbed, unlisted;
+};
+
+static bool may_be_making_context(const struct policy *policy, const struct policy_tenant *tenant)
+{
+    return (tenant->flags & WIRE_CHANGING) ||
+           (policy->now < tenant->heard_at + CONTEXT_TIME && !CENSUS_SUM(tenant, contexts));
+}
+
+static void reckon(const struct policy *policy, struct policy_tenant *tenant, unsigned gpu,
+                   struct reckoning *sum)
+{
+    struct holding *holding = &tenant->gpus[gpu];
+    bool listed = holding->figure != POLICY_UNKNOWN && holding->figure >= holding->resident;
+    if (!holding->contexts && may_be_making_context(policy, tenant))
+        sum->expected += context_bound(&policy->ledgers[gpu]);
+
+    if (listed && !tenant->disturbed) {
+        holding->overhead = holding->figure - holding->resident;
+        holding->measured = true;
+        holding->counted_contexts = holding->contexts;
+        tenant->used |= holding->overhead ? 1U << gpu : 0;
+        sum->least += holding->figure;
+        sum->most += holding->figure;
+        return;
+    }
+    if (!listed && !holding->contexts) {
+        holding->overhead = holding->counted_contexts = 0;
+        holding->measured = false;
+    }
+
+    uint64_t booked = max_u64(holding->room, holding->room_before);
+    if (holding->measured)
+        booked += holding->overhead;
+    else
+        sum->estimated += holding->overhead;
+    sum->unlisted |= !listed && !holding->measured && (holding->contexts || holding->resident);
+    /* One that was listed and is no longer is probably dying. */
+    if (tenant->disturbed || holding->measured) {
+        sum->most += listed ? max_u64(booked, holding->figure) : booked;
+        sum->unreported += listed ? less_u64(holding->figure, booked) : 0;
+        sum->disturbed |= booked > 0;
+    } else {
+        sum->least += holding->resident;
+        sum->most += holding->resident;
+    }
+}
+
+/* Puts new use down to the contexts that have no estimate yet. Returns what is left of it. */
+static uint64_t estimate_contexts(struct policy *policy, unsigned gpu, uint64_t rise, bool exact)
+{
+    uint64_t uncounted = 0;
+    struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy)
+        if (!tenant->gpus[gpu].measured)
+            uncounted += less_u64(tenant->gpus[gpu].contexts, tenant->gpus[gpu].counted_contexts);
+    if (!uncounted || (!rise && !exact))
+        return rise;
+
+    uint64_t each = min_u64(rise / uncounted, context_bound(&policy->ledgers[gpu]));
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
+        struct holding *holding = &tenant->gpus[gpu];
+        if (holding->measured)
+            continue;
+        holding->overhead += each * less_u64(holding->contexts, holding->counted_contexts);
+        holding->counted_contexts = holding->contexts;
+    }
+    return rise - each * uncounted;
+}
+
+static void lower_estimates(struct policy *policy, unsigned gpu, uint64_t fall)
+{
+    struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
+        struct holding *holding = &tenant->gpus[gpu];
+        uint64_t part = holding->measured ? 0 : min_u64(fall, holding->overhead);
+        holding->overhead -= part;
+        fall -= part;
+    }
+}
+
+/* Shares out `rest`, the use that is neither in a tenant's figure nor among its extents. */
+static void attribute(struct policy *policy, unsigned gpu, const struct reckoning *sum,
+                      uint64_t rest, uint64_t strangers)
+{
+    struct ledger *ledger = &policy->ledgers[gpu];
+    bool in_grace = policy->now < policy->grace_until;
+    if (rest < sum->estimated)
+        lower_estimates(policy, gpu, sum->estimated - rest);
+    rest = less_u64(rest, sum->estimated);
+
+    /* Where every tenant is known by its pid, the other processes are foreign beyond doubt. */
+    if (!in_grace && !sum->unlisted && !sum->expected && !ledger->left_unlisted)
+        ledger->foreign = max_u64(ledger->foreign, strangers);
+    ledger->foreign = min_u64(ledger->foreign, rest);
+    uint64_t rise = rest - ledger->foreign;
+
+    bool expired = policy->now >= ledger->left_at + LINGER_LIMIT;
+    ledger->lingering = expired ? 0 : min_u64(ledger->lingering, rise);
+    ledger->left_unlisted &= ledger->lingering > 0;
+    rise = estimate_contexts(policy, gpu, rise - ledger->lingering,
+                             !sum->disturbed && !ledger->lingering);
+
+    uint64_t doubtful = in_grace ? rise : min_u64(rise, sum->expected);
+    ledger->foreign += rise - doubtful;
+    ledger->unsettled = doubtful + sum->unreported;
+}
+
+void policy_sample_end(struct policy *policy, unsigned gpu, const struct policy_sample *sample,
+                       uint64_t now)
+{
+    struct ledger *ledger = &policy->ledgers[gpu];
+    policy->now = ledger->sampled_at = now;
+    policy->stale &= ~(1U << gpu);
+    if (!sample->total) {
+        ledger->lingering = 0;
+        return;
+    }
+    ledger->total = sample->total;
+    ledger->capacity = less_u64(sample->total, sample->reserved);
+
+    struct reckoning sum = {0};
+    struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy)
+        if (tenant->visible >> gpu & 1)
+            reckon(policy, tenant, gpu, &sum);
+    ledger->clean = !sum.disturbed && sample->used_before == sample->used_after;
+
+    /* Tenants move memory while it is read, so the books change only as far as is proved. */
+    uint64_t most_used = max_u64(sample->used_before, sample->used_after);
+    uint64_t least = less_u64(min_u64(sample->used_before, sample->used_after), sum.most);
+    uint64_t most = less_u64(most_used, sum.least);
+    uint64_t rest = max_u64(least, ledger->foreign + sum.estimated);
+    /* Less than the extents alone: a tenant has died, and its socket has yet to tell. */
+    if (most_used >= sum.least || !sum.unlisted)
+        rest = min_u64(rest, most);
+    attribute(policy, gpu, &sum, rest, sample->strangers);
+}
+
+uint64_t policy_foreign(const struct policy *policy, unsigned gpu)
+{
+    return policy->ledgers[gpu].foreign;
+}
+
+uint64_t policy_limit(const struct policy *policy, unsigned gpu)
+{
+    return less_u64(policy->ledgers[gpu].capacity, policy->ledgers[gpu].foreign);
+}
+
+uint64_t policy_overhead(const struct policy_tenant *tenant, unsigned gpu, bool *known)
+{
+    const struct holding *holding = &tenant->gpus[gpu];
+    *known = holding->measured || (tenant->reported && !holding->contexts && !holding->resident);
+    return holding->overhead;
+}

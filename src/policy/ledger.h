@@ -1,0 +1,21 @@
+/* The books of one GPU: what is free, and whose the memory is that the driver shows as used. */
+#pragma once
+
+#include "policy/state.h"
+
+/* What may be granted if `more` bytes come free, in whole pages. */
+uint64_t ledger_free_with(const struct ledger *ledger, uint64_t more);
+
+static inline uint64_t ledger_free(const struct ledger *ledger)
+{
+    return ledger_free_with(ledger, 0);
+}
+
+/* How much must come free before `bytes` can be granted. */
+uint64_t ledger_lack(const struct ledger *ledger, uint64_t bytes);
+
+/* The tenant is gone, but the driver may not have its memory back yet. */
+void ledger_note_departure(struct policy *policy, const struct policy_tenant *tenant);
+
+/* Marks the GPUs whose sample is too old for those that wait or are spilled there. */
+void ledger_age_samples(struct policy *policy, uint32_t hungry, uint32_t spilled);

@@ -1,0 +1,314 @@
+#include "policy/orders.h"
+
+#include "policy/census.h"
+#include "policy/host.h"
+#include "policy/turn.h"
+
+#include <stdio.h>
+
+/* After a drain timed out: a kernel may be waiting for a call that the gate held. */
+#define REST (100 * MILLISECOND)
+/* How long a drained gang stays closed for a waiter to take it. */
+#define DRAIN_HOLD (2 * PROBE_PERIOD)
+#define UNMOVABLE_TIME (5 * SECOND)
+#define TRIAL_PROBE_PERIOD SECOND
+#define TRIAL_DRAIN_PERIOD (5 * SECOND)
+#define FORCED_TIME (15 * SECOND)
+#define LONGEST_RECALL_BACKOFF (32 * SECOND)
+
+static uint64_t drain_deadline(const struct gang *gang)
+{
+    return FIRST_DRAIN << min_u64(gang->strikes, STRIKES_TO_STUCK - 1);
+}
+
+struct gang *orders_waiter(const struct policy_tenant *tenant)
+{
+    struct gang *waiter = tenant->order.waiter;
+    return waiter && waiter->wait.ticket == tenant->order.ticket ? waiter : NULL;
+}
+
+static void count_order(struct policy *policy, const struct policy_tenant *tenant)
+{
+    struct gang *waiter = orders_waiter(tenant);
+    if (waiter)
+        waiter->wait.orders++;
+    policy->busy |= tenant->order.gpus;
+}
+
+static void send_order(struct policy *policy, struct policy_tenant *tenant,
+                       struct wire_order *order, struct gang *waiter)
+{
+    order->serial = tenant->order.serial == UINT32_MAX ? 1 : tenant->order.serial + 1;
+    tenant->order = (struct order){
+        .open = true,
+        .kind = order->kind,
+        .serial = order->serial,
+        .sent_at = policy->now,
+        .deadline = order->deadline,
+        .room_before = CENSUS_SUM(tenant, room),
+        .swapped_before = CENSUS_SUM(tenant, swapped),
+        .spilled_before = CENSUS_SUM(tenant, spilled),
+        .waiter = waiter,
+        .ticket = waiter ? waiter->wait.ticket : 0,
+    };
+    for (EACH_GPU(gpu, tenant->used))
+        tenant->order.gpus |= order->bytes[gpu] ? 1U << gpu : 0;
+    if (order->kind == WIRE_DRAIN && waiter)
+        tenant->order.gpus = waiter->census.needs;
+    tenant->drained = false;
+    tenant->gang->census.ordered = true;
+    tenant->gang->census.evicting |= order->kind == WIRE_EVICT;
+    tenant->gang->census.draining |= order->kind == WIRE_DRAIN;
+    count_order(policy, tenant);
+    policy->outlet.order(tenant->owner, order);
+}
+
+void orders_send(struct policy *policy, struct policy_tenant *tenant, enum wire_order_kind kind,
+                 struct gang *waiter)
+{
+    bool drains = kind != WIRE_PROBE && kind != WIRE_TRIM;
+    struct wire_order order = {.kind = kind, .deadline = drains ? drain_deadline(tenant->gang) : 0};
+    send_order(policy, tenant, &order, waiter);
+}
+
+void orders_evict(struct policy *policy, struct policy_tenant *tenant, struct gang *waiter)
+{
+    struct wire_order order = {
+        .kind = WIRE_EVICT,
+        .deadline = drain_deadline(tenant->gang),
+        .host_bytes = tenant->allowance,
+    };
+    for (EACH_GPU(gpu, tenant->used & waiter->census.needs))
+        order.bytes[gpu] = tenant->gpus[gpu].share + census_spare(&tenant->gpus[gpu]);
+    tenant->evict_ceiling = host_use(tenant) + order.host_bytes;
+    send_order(policy, tenant, &order, waiter);
+}
+
+bool orders_rested(struct policy *policy, const struct gang *gang)
+{
+    return !gang->strikes || policy_due(policy, gang->struck_at + REST);
+}
+
+static void end_forced(struct policy *policy, struct policy_tenant *tenant, const char *error)
+{
+    uint64_t moved = less_u64(CENSUS_SUM(tenant, swapped), tenant->order.swapped_before);
+    tenant->forced.until = 0;
+    tenant->order.forced = false;
+    policy->outlet.evicted(tenant->owner, error ? 0 : moved, error);
+}
+
+static void note_timeout(struct policy *policy, struct policy_tenant *tenant)
+{
+    struct gang *gang = tenant->gang;
+    /* Its capture cannot end before it is served, which is no fault of its own. */
+    if ((tenant->flags & WIRE_CAPTURING) && census_asking(tenant))
+        return;
+    /* Members that time out in the same attempt make one strike. */
+    if (tenant->order.deadline >= drain_deadline(gang) && gang->strikes < STRIKES_TO_STUCK)
+        gang->strikes++;
+    gang->struck_at = policy->now;
+    tenant->timed_out = true;
+}
+
+static void note_refusal(struct policy *policy, struct policy_tenant *tenant,
+                         const struct wire_report *report)
+{
+    const char *fallback = report->outcome == WIRE_NO_HOST ? "the host has no room for its memory"
+                                                           : "its memory could not be moved";
+    bool explained = report->outcome != WIRE_DONE && report->detail[0];
+    snprintf(tenant->detail, sizeof(tenant->detail), "%s", explained ? report->detail : fallback);
+    tenant->unmovable_until = policy->now + UNMOVABLE_TIME;
+}
+
+static void note_eviction(struct policy *policy, struct policy_tenant *tenant,
+                          const struct wire_report *report)
+{
+    bool forced = tenant->order.forced;
+    tenant->evict_ceiling = 0;
+    if (report->outcome == WIRE_TIMED_OUT) {
+        if (forced)
+            tenant->forced.retry_at = policy->now + REST;
+        else
+            note_timeout(policy, tenant);
+        return;
+    }
+    tenant->timed_out = false;
+    tenant->gang->strikes = 0;
+    bool released = CENSUS_SUM(tenant, room) < tenant->order.room_before;
+    if (released) {
+        /* Whatever it had been served with is gone, even if its ask stays the same. */
+        tenant->landing = tenant->opens_turn = tenant->shorted = false;
+        tenant->gang->landing_since = 0;
+    }
+    if (report->outcome != WIRE_DONE || (!released && !forced))
+        note_refusal(policy, tenant, report);
+    else
+        tenant->unmovable_until = 0;
+    if (forced)
+        end_forced(policy, tenant, report->outcome == WIRE_DONE ? NULL : tenant->detail);
+}
+
+static void note_drain(struct policy *policy, struct policy_tenant *tenant,
+                       const struct wire_report *report)
+{
+    if (report->outcome != WIRE_DONE) {
+        note_timeout(policy, tenant);
+        return;
+    }
+    struct gang *waiter = orders_waiter(tenant);
+    tenant->drained = true;
+    tenant->timed_out = false;
+    tenant->gang->drained_at = policy->now;
+    if (waiter)
+        waiter->wait.drained_at = policy->now;
+}
+
+static void note_recall(struct policy *policy, struct policy_tenant *tenant)
+{
+    struct gang *gang = tenant->gang;
+    if (CENSUS_SUM(tenant, spilled) < tenant->order.spilled_before) {
+        gang->recall_backoff = 0;
+    } else {
+        gang->recall_backoff =
+            min_u64(max_u64(2 * gang->recall_backoff, SECOND), LONGEST_RECALL_BACKOFF);
+        gang->recall_at = policy->now + gang->recall_backoff;
+        gang->landing_since = 0;
+    }
+    turn_land(policy, tenant);
+}
+
+void orders_note_answer(struct policy *policy, struct policy_tenant *tenant,
+                        const struct wire_report *report)
+{
+    if (!tenant->order.open || report->order_done != tenant->order.serial)
+        return;
+    tenant->order.open = false;
+    switch (tenant->order.kind) {
+    case WIRE_PROBE:
+        tenant->idle = report->idle;
+        tenant->probed_at = policy->now;
+        tenant->timed_out &= !report->idle;
+        break;
+    case WIRE_TRIM:
+        for (EACH_GPU(gpu, tenant->used)) {
+            struct holding *holding = &tenant->gpus[gpu];
+            uint64_t on_its_way = holding->granted - report->gpus[gpu].granted;
+            holding->untrimmed = less_u64(census_unused(holding), on_its_way);
+        }
+        break;
+    case WIRE_EVICT:
+        note_eviction(policy, tenant, report);
+        break;
+    case WIRE_DRAIN:
+        note_drain(policy, tenant, report);
+        break;
+    case WIRE_RECALL:
+        note_recall(policy, tenant);
+        break;
+    default:
+        break;
+    }
+}
+
+void orders_count(struct policy *policy)
+{
+    struct gang *gang;
+    TAILQ_FOREACH (gang, &policy->gangs, in_policy)
+        gang->wait.orders = 0;
+    policy->busy = 0;
+    const struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy)
+        if (tenant->order.open && !census_silent(policy, tenant))
+            count_order(policy, tenant);
+}
+
+void policy_evict(struct policy_tenant *tenant, uint64_t now)
+{
+    if (tenant->forced.until)
+        return;
+    tenant->forced.until = now + FORCED_TIME;
+    tenant->forced.retry_at = 0;
+    tenant->forced.attempts = 0;
+}
+
+void orders_force(struct policy *policy, struct policy_tenant *tenant)
+{
+    if (!tenant->forced.until)
+        return;
+    bool overdue = policy_due(policy, tenant->forced.until);
+    if (tenant->order.open || !tenant->reported) {
+        if (overdue && (!tenant->reported || policy_due(policy, census_silent_at(tenant))))
+            end_forced(policy, tenant, WHY_SILENT);
+        return;
+    }
+    if (overdue && tenant->forced.attempts) {
+        end_forced(policy, tenant, WHY_UNDRAINED);
+        return;
+    }
+    if (!policy_due(policy, tenant->forced.retry_at))
+        return;
+
+    uint64_t left = max_u64(less_u64(tenant->forced.until, policy->now), FIRST_DRAIN);
+    struct wire_order order = {
+        .kind = WIRE_EVICT,
+        .deadline = min_u64(FIRST_DRAIN << min_u64(tenant->forced.attempts++, 4), left),
+        .host_bytes = min_u64(host_spare(policy, tenant), host_most_needed(policy, tenant)),
+    };
+    for (EACH_GPU(gpu, tenant->visible))
+        order.bytes[gpu] = UINT64_MAX;
+    tenant->evict_ceiling = host_use(tenant) + order.host_bytes;
+    tenant->gang->turn_ticket = 0;
+    send_order(policy, tenant, &order, NULL);
+    tenant->order.forced = true;
+}
+
+static bool stays_drained(struct policy *policy, const struct policy_tenant *tenant)
+{
+    const struct gang *gang = tenant->gang, *waiter = orders_waiter(tenant);
+    uint64_t deadline = tenant->order.sent_at + tenant->order.deadline;
+    if (gang->struck_at > tenant->order.sent_at || policy_due(policy, deadline + DRAIN_HOLD))
+        return false;
+    if (gang->census.draining || (waiter && waiter->wait.orders))
+        return true;
+    uint64_t last = max_u64(gang->drained_at, waiter ? waiter->wait.drained_at : 0);
+    return !policy_due(policy, last + DRAIN_HOLD);
+}
+
+void orders_follow_up(struct policy *policy, struct gang *gang, uint32_t wanted)
+{
+    const struct census *census = &gang->census;
+    bool on_trial = census->stuck && (census->used & wanted) && !census->ordered &&
+                    !census->drained && !census->hungry;
+    if (!on_trial && !census->drained)
+        return;
+    bool drain = on_trial && policy_due(policy, gang->struck_at + TRIAL_DRAIN_PERIOD);
+
+    struct policy_tenant *member;
+    TAILQ_FOREACH (member, &gang->members, in_gang) {
+        if (member->drained && !stays_drained(policy, member))
+            orders_send(policy, member, WIRE_REOPEN, NULL);
+        else if (drain && member->reported)
+            orders_send(policy, member, WIRE_DRAIN, NULL);
+        else if (on_trial && member->timed_out &&
+                 policy_due(policy, member->probed_at + TRIAL_PROBE_PERIOD))
+            orders_send(policy, member, WIRE_PROBE, NULL);
+    }
+}
+
+void policy_probe(struct policy *policy, uint64_t now)
+{
+    policy->now = now;
+    struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy)
+        if (orders_can_send(tenant) && now >= tenant->probed_at + PROBE_PERIOD)
+            orders_send(policy, tenant, WIRE_PROBE, NULL);
+}
+
+bool policy_probing(const struct policy *policy, uint64_t since)
+{
+    const struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy)
+        if (census_carries_out(tenant, WIRE_PROBE) && tenant->order.sent_at >= since)
+            return true;
+    return false;
+}

@@ -1,0 +1,33 @@
+/* Orders: sending them, learning from their answers, and those that no waiter asks for. */
+#pragma once
+
+#include "policy/state.h"
+
+/* The tenant must have no open order. `waiter` is the gang that then waits for it, or NULL. */
+void orders_send(struct policy *policy, struct policy_tenant *tenant, enum wire_order_kind kind,
+                 struct gang *waiter);
+/* Evicts the tenant's shares and spare room, within its allowance of RAM. */
+void orders_evict(struct policy *policy, struct policy_tenant *tenant, struct gang *waiter);
+
+/* It can take an order that is not meant to end a drain. */
+static inline bool orders_can_send(const struct policy_tenant *tenant)
+{
+    return tenant->reported && !tenant->order.open && !tenant->drained;
+}
+
+/* The gang that still waits for the tenant's last order, or NULL. */
+struct gang *orders_waiter(const struct policy_tenant *tenant);
+
+/* Whether the gang has had time to run since its last drain timed out. */
+bool orders_rested(struct policy *policy, const struct gang *gang);
+
+/* Call it once the rest of the report is in the books. */
+void orders_note_answer(struct policy *policy, struct policy_tenant *tenant,
+                        const struct wire_report *report);
+
+/* Finds which waiters have orders open, and which GPUs are busy. */
+void orders_count(struct policy *policy);
+/* Carries a forced eviction on. */
+void orders_force(struct policy *policy, struct policy_tenant *tenant);
+/* Reopens what was drained in vain, and tries a stuck gang again if it is on a `wanted` GPU. */
+void orders_follow_up(struct policy *policy, struct gang *gang, uint32_t wanted);

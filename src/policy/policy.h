@@ -1,0 +1,119 @@
+/*
+ * Who gets device memory, and when: events in, decisions out. It does no I/O and reads no clock.
+ * docs/scheduling.md gives the rules.
+ *
+ * Events only change the books; policy_decide acts on them. Unlike on the wire, arrays of GPUs are
+ * indexed by ledger, and a set of GPUs is a bit for each ledger.
+ */
+#pragma once
+
+#include "common/wire.h"
+
+#define POLICY_UNKNOWN UINT64_MAX
+#define POLICY_AUTOMATIC_TURN 0
+
+/* As in `for (EACH_GPU(gpu, set))`. */
+#define EACH_GPU(gpu, set)                  \
+    unsigned gpu = policy_next_gpu(set, 0); \
+    (gpu) < MAX_GPUS;                       \
+    (gpu) = policy_next_gpu(set, (gpu) + 1)
+
+static inline unsigned policy_next_gpu(uint32_t set, unsigned from)
+{
+    return (unsigned)__builtin_ctz((set >> from << from) | 1U << MAX_GPUS);
+}
+
+struct policy;
+struct policy_tenant;
+
+/* `owner` is what policy_join was given. None of these may call back into the policy. */
+struct policy_outlet {
+    void (*grant)(void *owner, const struct wire_grant *grant);
+    void (*verdict)(void *owner, const struct wire_verdict *verdict);
+    void (*order)(void *owner, const struct wire_order *order);
+    /* Ends a policy_evict. `error` is NULL if it is done. */
+    void (*evicted)(void *owner, uint64_t moved, const char *error);
+    /* The one input that is asked for, since it is dear: the RAM that this tenant may take now. */
+    uint64_t (*host_spare)(void *owner);
+};
+
+struct policy_settings {
+    uint64_t turn;
+    uint64_t host_budget; /* for all copies and spills; UINT64_MAX is no bound */
+    bool restarted;       /* tenants of an earlier daemon may be about to reconnect */
+};
+
+/* Returns NULL without memory. Each ledger is empty until its first sample. */
+struct policy *policy_create(const struct policy_outlet *outlet,
+                             const struct policy_settings *settings, unsigned gpu_count,
+                             uint64_t now);
+void policy_destroy(struct policy *policy);
+
+void policy_set_turn(struct policy *policy, uint64_t turn);
+uint64_t policy_turn(const struct policy *policy);
+
+/* Tenants of one `identity` that give the same non-empty `gang` are a gang. NULL without memory. */
+struct policy_tenant *policy_join(struct policy *policy, void *owner, uint64_t identity,
+                                  const char *gang, uint32_t gpus, uint64_t now);
+void policy_join_gangs(struct policy *policy, struct policy_tenant *a, struct policy_tenant *b);
+void policy_leave(struct policy *policy, struct policy_tenant *tenant, uint64_t now);
+
+/* Returns false, and changes nothing, if the report cannot be true. */
+bool policy_report(struct policy *policy, struct policy_tenant *tenant,
+                   const struct wire_report *report, uint64_t now);
+
+/* Starts to move out all that can move. Ends in one call of `evicted`, unless the tenant leaves. */
+void policy_evict(struct policy_tenant *tenant, uint64_t now);
+
+/* Asks the running tenants whether they are idle, for policy_view. */
+void policy_probe(struct policy *policy, uint64_t now);
+/* Whether a probe that was sent at or after `since` is unanswered. */
+bool policy_probing(const struct policy *policy, uint64_t since);
+
+struct policy_next {
+    uint32_t sample; /* sample these GPUs now, then decide again */
+    uint64_t wake;   /* decide again by then, or NEVER */
+};
+
+struct policy_next policy_decide(struct policy *policy, uint64_t now);
+
+/*
+ * A sample: policy_sample_begin; read the driver, giving each tenant's figure to policy_sample_own;
+ * deliver the reports that came meanwhile; policy_sample_end for each GPU that was read.
+ */
+struct policy_sample {
+    uint64_t total; /* zero: the driver gave no answer */
+    uint64_t reserved;
+    uint64_t used_before; /* the process list was read between these two */
+    uint64_t used_after;
+    uint64_t strangers; /* listed under pids of no present or recent tenant */
+};
+
+void policy_sample_begin(struct policy *policy);
+void policy_sample_own(struct policy_tenant *tenant, unsigned gpu, uint64_t bytes);
+void policy_sample_end(struct policy *policy, unsigned gpu, const struct policy_sample *sample,
+                       uint64_t now);
+
+uint64_t policy_foreign(const struct policy *policy, unsigned gpu);
+/* The card, less the driver's reserve and foreign memory. */
+uint64_t policy_limit(const struct policy *policy, unsigned gpu);
+/* Sets `known` to false for an estimate. */
+uint64_t policy_overhead(const struct policy_tenant *tenant, unsigned gpu, bool *known);
+
+enum policy_state {
+    POLICY_RUNNING,
+    POLICY_IDLE,
+    POLICY_WAITING,
+    POLICY_EVICTED,
+    POLICY_STUCK
+};
+
+struct policy_view {
+    enum policy_state state;
+    const char *reason; /* or NULL; valid until the next event */
+    uint64_t waiting;   /* nanoseconds so far, in the present wait */
+};
+
+/* These two describe the state as of the last decision. */
+struct policy_view policy_view(const struct policy *policy, const struct policy_tenant *tenant);
+bool policy_waits_for(const struct policy_tenant *waiter, const struct policy_tenant *other);

@@ -1,0 +1,106 @@
+/* A decision: takes the census, puts the waiters in order and serves each as far as it can be. */
+#include "policy/census.h"
+#include "policy/ledger.h"
+#include "policy/orders.h"
+#include "policy/serve.h"
+#include "policy/turn.h"
+
+/* Who goes next. All preference between waiters is here. */
+static void rank_waiter(const struct policy *policy, struct gang *gang)
+{
+    enum {
+        UNDER_WAY,
+        CAPTURING,
+        IN_LINE
+    };
+    gang->rank[0] = gang->wait.orders || gang->wait.flowing_since ? UNDER_WAY
+                    : gang->census.capturing                      ? CAPTURING
+                                                                  : IN_LINE;
+    /* A holder that grows within its turn keeps the place that won it that turn. */
+    gang->rank[1] = turn_is_running(policy, gang, gang->census.total_need) ? gang->turn_ticket
+                                                                           : gang->wait.ticket;
+}
+
+/* Begins or ends the gang's wait. Returns whether it is in line. */
+static bool update_wait(struct policy *policy, struct gang *gang)
+{
+    const struct census *census = &gang->census;
+    bool under_way = gang->wait.orders || gang->wait.flowing_since;
+    bool waits = census->hungry || (census->recalling && policy_due(policy, gang->recall_at) &&
+                                    (under_way || serve_can_recall(policy, gang)));
+    if (waits && !gang->wait.ticket)
+        turn_begin_wait(policy, gang);
+    else if (!waits && gang->wait.ticket)
+        gang->wait = (struct wait){0};
+    return waits;
+}
+
+static void review_tenant(struct policy *policy, struct policy_tenant *tenant)
+{
+    /* A victim asks again at once, and its sample would hold up the hand-over. */
+    if (tenant->unsampled && !census_carries_out(tenant, WIRE_EVICT)) {
+        tenant->unsampled = false;
+        policy->stale |= tenant->used;
+    }
+    orders_force(policy, tenant);
+}
+
+/* Waiters must learn when a tenant falls silent, or may be tried again. */
+static void watch_tenants(struct policy *policy)
+{
+    const struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
+        if (tenant->order.open)
+            policy_due(policy, census_silent_at(tenant));
+        policy_due(policy, tenant->unmovable_until);
+    }
+}
+
+struct policy_next policy_decide(struct policy *policy, uint64_t now)
+{
+    policy->now = now;
+    policy->wake = NEVER;
+    policy->blocked = 0;
+    for (EACH_GPU(gpu, policy->gpus))
+        policy->ledgers[gpu].held = 0;
+
+    struct gang *gang;
+    struct policy_tenant *tenant;
+    TAILQ_FOREACH (gang, &policy->gangs, in_policy)
+        census_take(policy, gang);
+    orders_count(policy);
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy)
+        review_tenant(policy, tenant);
+
+    size_t count = 0;
+    uint32_t hungry = 0, wanted = 0;
+    TAILQ_FOREACH (gang, &policy->gangs, in_policy) {
+        wanted |= gang->census.needs;
+        hungry |= gang->census.hungry ? gang->census.needs : 0;
+        if (update_wait(policy, gang)) {
+            rank_waiter(policy, gang);
+            policy->queue[count++] = gang;
+        }
+    }
+    ledger_age_samples(policy, hungry, wanted);
+
+    /* Whoever cannot be served keeps later waiters from evicting on any GPU that it needs. */
+    census_sort(policy->queue, count);
+    for (size_t i = 0; i < count; i++) {
+        gang = policy->queue[i];
+        const char *reason = serve_gang(policy, gang);
+        if (reason) {
+            gang->wait.reason = reason;
+            policy->blocked |= gang->census.needs;
+        }
+    }
+
+    uint32_t still_wanted = 0;
+    TAILQ_FOREACH (gang, &policy->gangs, in_policy)
+        still_wanted |= gang->census.needs;
+    TAILQ_FOREACH (gang, &policy->gangs, in_policy)
+        orders_follow_up(policy, gang, still_wanted);
+    if (still_wanted)
+        watch_tenants(policy);
+    return (struct policy_next){policy->stale, policy->wake};
+}

@@ -1,0 +1,393 @@
+#include "policy/serve.h"
+
+#include "policy/census.h"
+#include "policy/handover.h"
+#include "policy/host.h"
+#include "policy/ledger.h"
+#include "policy/orders.h"
+#include "policy/turn.h"
+
+#define DENY_DEADLINE (10 * SECOND)
+#define SPILL_CHECK_PERIOD (100 * MILLISECOND)
+/* How long a denial that rests on foreign memory waits for an undisturbed sample. */
+#define DOUBT_TIME (100 * MILLISECOND)
+#define DOUBT_PERIOD (5 * MILLISECOND)
+
+static const char *const RECONNECTING = "the daemon has restarted, and waits for its tenants";
+static const char *const MEASURING = "the GPU's memory is being measured";
+static const char *const MOVING = "memory is being moved";
+
+/* What the gang can get in the end, whoever's turn it is now. */
+struct plan {
+    uint64_t goal[MAX_GPUS];
+    uint64_t shortfall[MAX_GPUS]; /* the part of that which takes an eviction */
+    uint64_t evicted;             /* its sum */
+    uint32_t lacking;             /* GPUs where the goal is less than the need */
+    uint32_t pending;             /* GPUs where the goal is not free yet */
+};
+
+static struct plan make_plan(const struct policy *policy, const struct gang *gang)
+{
+    struct plan plan = {0};
+    const struct census *census = &gang->census;
+    for (EACH_GPU(gpu, census->needs)) {
+        const struct ledger *ledger = &policy->ledgers[gpu];
+        /* Two that wait inside captures would wait for one another. Its own is pinned too. */
+        uint64_t movable =
+            ledger->tally.movable -
+            (census->capturing ? ledger->tally.pinned : census->gpus[gpu].tally.movable);
+        uint64_t coming = ledger->lingering + ledger->tally.spare;
+        uint64_t goal = min_u64(census->gpus[gpu].need, ledger_free_with(ledger, coming + movable));
+        uint64_t lack = ledger_lack(ledger, goal);
+        plan.goal[gpu] = goal;
+        plan.shortfall[gpu] = min_u64(round_up(less_u64(lack, coming), PAGE_BYTES), movable);
+        plan.evicted += plan.shortfall[gpu];
+        plan.lacking |= goal < census->gpus[gpu].need ? 1U << gpu : 0;
+        plan.pending |= lack ? 1U << gpu : 0;
+    }
+    return plan;
+}
+
+static bool fits(const struct policy *policy, const struct gang *gang)
+{
+    for (EACH_GPU(gpu, gang->census.needs))
+        if (ledger_lack(&policy->ledgers[gpu], gang->census.gpus[gpu].need))
+            return false;
+    return true;
+}
+
+static void send_grant(struct policy *policy, struct policy_tenant *tenant,
+                       const struct wire_grant *grant)
+{
+    uint64_t sum = 0;
+    for (EACH_GPU(gpu, tenant->used)) {
+        tenant->gpus[gpu].room += grant->bytes[gpu];
+        tenant->gpus[gpu].granted += grant->bytes[gpu];
+        sum += grant->bytes[gpu];
+    }
+    if (!sum)
+        return;
+    if (!tenant->order.open)
+        tenant->progress_at = policy->now;
+    policy->outlet.grant(tenant->owner, grant);
+}
+
+/* Grants what is free towards the need: first to the members whose calls wait. */
+static void grant_free(struct policy *policy, struct gang *gang, bool with_step)
+{
+    uint64_t free[MAX_GPUS] = {0}, extra[MAX_GPUS] = {0};
+    for (EACH_GPU(gpu, gang->census.needs)) {
+        const struct ledger *ledger = &policy->ledgers[gpu];
+        uint64_t need = gang->census.gpus[gpu].need;
+        free[gpu] = min_u64(ledger_free(ledger), need);
+        if (with_step)
+            extra[gpu] = less_u64(ledger_free(ledger), need + scale_headroom(ledger->total));
+    }
+    for (int asking = 1; asking >= 0; asking--) {
+        struct policy_tenant *member;
+        TAILQ_FOREACH (member, &gang->members, in_gang) {
+            if (census_asking(member) != asking)
+                continue;
+            struct wire_grant grant = {.drop_copies = gang->wait.drop_copies};
+            for (EACH_GPU(gpu, member->used)) {
+                uint64_t bytes = min_u64(census_need(policy, member, gpu), free[gpu]), step = 0;
+                if (bytes && asking && member->gpus[gpu].growth)
+                    step = min_u64(extra[gpu], scale_step(policy->ledgers[gpu].total));
+                free[gpu] -= bytes;
+                extra[gpu] -= step;
+                grant.bytes[gpu] = bytes + step;
+            }
+            send_grant(policy, member, &grant);
+        }
+    }
+    census_take(policy, gang);
+}
+
+static void deny(struct policy *policy, struct policy_tenant *tenant)
+{
+    tenant->denied = true;
+    policy->outlet.verdict(tenant->owner,
+                           &(struct wire_verdict){.ask = tenant->ask, .kind = WIRE_DENY});
+}
+
+/* After a denial: its mates may still wait, and for less than before. */
+static const char *reconsider(struct policy *policy, struct gang *gang)
+{
+    census_take(policy, gang);
+    if (!gang->census.hungry) {
+        gang->wait = (struct wait){0};
+        return NULL;
+    }
+    policy_wake_at(policy, policy->now);
+    return MEASURING;
+}
+
+/* GPUs on which its growth would pass its limit; with `foreign` false, pass the card itself. */
+static uint32_t beyond_limit(const struct policy *policy, const struct policy_tenant *tenant,
+                             bool foreign)
+{
+    uint32_t gpus = 0;
+    if (!census_asking(tenant) || (tenant->flags & WIRE_GUESS))
+        return 0;
+    for (EACH_GPU(gpu, tenant->used)) {
+        const struct holding *holding = &tenant->gpus[gpu];
+        uint64_t wanted = holding->resident + holding->swapped + holding->spilled + holding->growth;
+        uint64_t limit = foreign ? policy_limit(policy, gpu) : policy->ledgers[gpu].capacity;
+        if (holding->growth && round_up(wanted, PAGE_BYTES) + holding->overhead > limit)
+            gpus |= 1U << gpu;
+    }
+    return gpus;
+}
+
+/* A disturbed sample can hide that a foreign program has left. */
+static bool limit_in_doubt(struct policy *policy, const struct policy_tenant *tenant, uint32_t gpus)
+{
+    bool doubt = false;
+    if (beyond_limit(policy, tenant, false) || policy->now >= tenant->asked_at + DOUBT_TIME)
+        return false;
+    for (EACH_GPU(gpu, gpus)) {
+        const struct ledger *ledger = &policy->ledgers[gpu];
+        doubt |= !ledger->clean;
+        if (!ledger->clean && policy_due(policy, ledger->sampled_at + DOUBT_PERIOD))
+            policy->stale |= 1U << gpu;
+    }
+    return doubt;
+}
+
+/* Returns whether any member asks for more than its limit. */
+static bool deny_beyond_limit(struct policy *policy, struct gang *gang)
+{
+    bool found = false, denied = false;
+    struct policy_tenant *member;
+    TAILQ_FOREACH (member, &gang->members, in_gang) {
+        uint32_t gpus = beyond_limit(policy, member, true);
+        found |= gpus != 0;
+        if (gpus && policy_due(policy, policy->grace_until) &&
+            !limit_in_doubt(policy, member, gpus)) {
+            deny(policy, member);
+            denied = true;
+        }
+    }
+    if (denied)
+        reconsider(policy, gang);
+    return found;
+}
+
+/* Denies the guesses that no neighbour can do anything for. */
+static bool deny_vain_guesses(struct policy *policy, struct gang *gang, const struct plan *plan)
+{
+    bool denied = false;
+    if (plan->pending || gang->wait.contested)
+        return false;
+    struct policy_tenant *member;
+    TAILQ_FOREACH (member, &gang->members, in_gang)
+        for (EACH_GPU(gpu, plan->lacking))
+            if (census_asking(member) && (member->flags & WIRE_GUESS) && member->gpus[gpu].growth) {
+                deny(policy, member);
+                denied = true;
+            }
+    return denied;
+}
+
+/* The growth that would have to spill, and the member that has waited longest for it. */
+static uint64_t growth_to_spill(const struct gang *gang, const struct plan *plan,
+                                struct policy_tenant **first)
+{
+    uint64_t spill = 0;
+    for (EACH_GPU(gpu, plan->lacking)) {
+        uint64_t growth = 0;
+        struct policy_tenant *member;
+        TAILQ_FOREACH (member, &gang->members, in_gang) {
+            if (!census_asking(member) || (member->flags & WIRE_GUESS) || !member->gpus[gpu].growth)
+                continue;
+            growth += member->gpus[gpu].growth;
+            if (!*first || member->waiting_since < (*first)->waiting_since)
+                *first = member;
+        }
+        spill += min_u64(growth, gang->census.gpus[gpu].need - plan->goal[gpu]);
+    }
+    return spill;
+}
+
+/* Returns whether the gang can run with less than it needs. If not, it is denied in the end. */
+static bool settle_for_less(struct policy *policy, struct gang *gang, const struct plan *plan)
+{
+    struct wait *wait = &gang->wait;
+    struct policy_tenant *first = NULL;
+    uint64_t spill = growth_to_spill(gang, plan, &first);
+    if (!first)
+        return true;
+    /* A yes is checked again just before it is acted on. */
+    if (policy_due(policy, wait->spill_checked_at + SPILL_CHECK_PERIOD) ||
+        (wait->can_spill && !plan->pending)) {
+        wait->can_spill = host_can_spill(policy, gang, spill, plan->evicted);
+        wait->spill_checked_at = policy->now;
+        policy_wake_at(policy, policy->now + SPILL_CHECK_PERIOD);
+    }
+    if (wait->can_spill)
+        return true;
+    wait->reason = "the GPU has no room for it, and the host has no RAM to spill into";
+    if (!wait->orders && policy_due(policy, first->waiting_since + DENY_DEADLINE)) {
+        deny(policy, first);
+        reconsider(policy, gang);
+    }
+    return false;
+}
+
+static void serve_short(struct policy *policy, struct gang *gang)
+{
+    grant_free(policy, gang, false);
+    struct policy_tenant *member;
+    TAILQ_FOREACH (member, &gang->members, in_gang) {
+        uint64_t lack = 0;
+        for (EACH_GPU(gpu, member->used))
+            lack += census_need(policy, member, gpu);
+        if (!lack || !census_asking(member))
+            continue;
+        struct wire_verdict verdict = {member->ask, WIRE_SHORT,
+                                       host_promise_spill(policy, member, lack)};
+        member->shorted = true;
+        policy->outlet.verdict(member->owner, &verdict);
+    }
+    turn_serve(policy, gang);
+}
+
+static const char *pursue(struct policy *policy, struct gang *gang, const struct plan *plan)
+{
+    gang->wait.contested = true;
+    if (plan->evicted)
+        return handover_advance(policy, gang, plan->shortfall);
+    handover_trim(policy, gang, plan->pending);
+    return "it waits for unused memory to be given back";
+}
+
+/* Returns NULL if it is this gang's moment to evict. */
+static const char *held_back(const struct policy *policy, const struct gang *gang)
+{
+    if (gang->wait.orders)
+        return gang->wait.flowing_since || !gang->wait.reason ? MOVING : gang->wait.reason;
+    if (gang->census.needs & policy->blocked)
+        return "an earlier waiter goes first";
+    if ((gang->census.needs & policy->busy) || gang->census.evicting || gang->census.draining)
+        return MOVING;
+    return NULL;
+}
+
+static const char *serve_hungry(struct policy *policy, struct gang *gang)
+{
+    const struct census *census = &gang->census;
+    if (gang->wait.flowing_since) {
+        grant_free(policy, gang, false);
+        if (!census->needs) {
+            turn_serve(policy, gang);
+            return NULL;
+        }
+        if (gang->wait.orders)
+            return MOVING;
+        turn_end_flow(policy, gang);
+    }
+    if (census->needs & policy->stale)
+        return MEASURING;
+    /* The drain of a capture cannot end until its growth is served. */
+    if (census->evicting && !census->capturing)
+        return MOVING;
+    if (fits(policy, gang)) {
+        grant_free(policy, gang, true);
+        turn_serve(policy, gang);
+        return NULL;
+    }
+    if (deny_beyond_limit(policy, gang))
+        return NULL;
+    const char *reason = held_back(policy, gang);
+    if (reason) {
+        gang->wait.contested = true;
+        return reason;
+    }
+
+    struct plan plan = make_plan(policy, gang);
+    if (plan.lacking && !policy_due(policy, policy->grace_until))
+        return RECONNECTING;
+    if (deny_vain_guesses(policy, gang, &plan))
+        return reconsider(policy, gang);
+    gang->wait.contested = true;
+    if (!settle_for_less(policy, gang, &plan))
+        return NULL;
+    if (plan.pending)
+        return pursue(policy, gang, &plan);
+    serve_short(policy, gang);
+    return NULL;
+}
+
+/* All of the spill, or a step of it: crumbs would have it stopped over and over. */
+static bool is_useful(const struct policy *policy, const struct gang *gang,
+                      const uint64_t bytes[MAX_GPUS])
+{
+    for (EACH_GPU(gpu, gang->census.needs))
+        if (bytes[gpu] >=
+            min_u64(gang->census.gpus[gpu].need, scale_step(policy->ledgers[gpu].total)))
+            return true;
+    return !gang->census.needs;
+}
+
+bool serve_can_recall(const struct policy *policy, const struct gang *gang)
+{
+    struct plan plan = make_plan(policy, gang);
+    return is_useful(policy, gang, plan.goal);
+}
+
+/* The order follows its grant at once, or the tenant would give the room back as surplus. */
+static void recall(struct policy *policy, struct gang *gang, uint64_t free[MAX_GPUS])
+{
+    struct policy_tenant *member;
+    TAILQ_FOREACH (member, &gang->members, in_gang) {
+        struct wire_grant grant = {0};
+        bool gains = false;
+        for (EACH_GPU(gpu, member->used)) {
+            const struct holding *holding = &member->gpus[gpu];
+            grant.bytes[gpu] = min_u64(census_recall_need(holding), free[gpu]);
+            free[gpu] -= grant.bytes[gpu];
+            gains |= grant.bytes[gpu] || (holding->spilled && !census_recall_need(holding));
+        }
+        send_grant(policy, member, &grant);
+        if (gains)
+            orders_send(policy, member, WIRE_RECALL, NULL);
+    }
+    turn_serve(policy, gang);
+}
+
+static const char *serve_spilled(struct policy *policy, struct gang *gang)
+{
+    const struct census *census = &gang->census;
+    uint64_t free[MAX_GPUS] = {0};
+    for (EACH_GPU(gpu, census->needs))
+        free[gpu] = min_u64(ledger_free(&policy->ledgers[gpu]), census->gpus[gpu].need);
+
+    bool flowing = gang->wait.flowing_since != 0, useful = is_useful(policy, gang, free);
+    bool can_order = !census->ordered && !census->drained;
+    if (flowing && (gang->wait.orders || (useful && !can_order))) {
+        for (EACH_GPU(gpu, census->needs))
+            policy->ledgers[gpu].held += free[gpu];
+        return MOVING;
+    }
+    turn_end_flow(policy, gang);
+    if (!flowing && (census->needs & policy->stale))
+        return MEASURING;
+    const char *reason = held_back(policy, gang);
+    if (reason && !flowing)
+        return reason;
+    if (useful) {
+        if (!can_order)
+            return MOVING;
+        recall(policy, gang, free);
+        return NULL;
+    }
+    if (reason)
+        return reason;
+    struct plan plan = make_plan(policy, gang);
+    return pursue(policy, gang, &plan);
+}
+
+const char *serve_gang(struct policy *policy, struct gang *gang)
+{
+    return gang->census.recalling ? serve_spilled(policy, gang) : serve_hungry(policy, gang);
+}

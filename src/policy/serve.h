@@ -1,0 +1,10 @@
+/* What is done for one waiting gang: a grant, a verdict, a recall, or a step of a hand-over. */
+#pragma once
+
+#include "policy/state.h"
+
+/* Whether enough room could be had to make a recall worth its while. */
+bool serve_can_recall(const struct policy *policy, const struct gang *gang);
+
+/* Returns NULL if the gang holds nobody up, else what it waits for. Call it in order of rank. */
+const char *serve_gang(struct policy *policy, struct gang *gang);

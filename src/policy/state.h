@@ -1,0 +1,203 @@
+/* The policy's books and constants, shared by its own files alone. */
+#pragma once
+
+#include "common/scale.h"
+#include "policy/policy.h"
+
+#include <sys/queue.h>
+
+#define TURN_PER_HANDOVER 40
+#define SHORTEST_TURN (250 * MILLISECOND)
+#define LONGEST_TURN (25 * SECOND)
+#define ASSUMED_BYTES_PER_NANOSECOND 25
+
+#define SHORTEST_PATIENCE (100 * MILLISECOND)
+#define FIRST_PATIENCE (250 * MILLISECOND)
+#define LONGEST_PATIENCE (2 * SECOND)
+#define PROBE_PERIOD (30 * MILLISECOND)
+
+#define FIRST_DRAIN SECOND /* doubles with each strike */
+#define STRIKES_TO_STUCK 3
+#define SILENCE (4 * SECOND)
+
+#define WHY_SILENT "it does not answer: it may be stopped"
+#define WHY_UNDRAINED "its queued work or stream capture does not end"
+
+#define RESTART_GRACE SECOND
+#define LINGER_LIMIT (10 * SECOND)
+
+/* No figure of a tenant is larger, so sums over all tenants cannot overflow. */
+#define LARGEST_FIGURE (UINT64_C(1) << 46)
+
+/* One tenant on one GPU. */
+struct holding {
+    uint64_t room; /* with the grants that are on their way */
+    uint64_t resident, swapped, spilled, fixed, growth, contexts;
+    uint64_t granted;
+    uint64_t untrimmed; /* unused room that the last trim left */
+    uint64_t share;     /* what the plan being made takes from it */
+
+    uint64_t overhead;
+    bool measured;             /* by the driver's figure for its pid; else it is an estimate */
+    uint64_t counted_contexts; /* those that the estimate covers */
+    uint64_t figure;           /* in the sample being taken */
+    uint64_t room_before;      /* as that sample began */
+};
+
+struct order {
+    bool open;
+    enum wire_order_kind kind;
+    uint32_t serial;
+    uint32_t gpus;
+    uint64_t sent_at, deadline;
+    uint64_t room_before, swapped_before, spilled_before;
+    bool forced;
+    struct gang *waiter; /* whose wait it serves, while that wait has this ticket */
+    uint64_t ticket;
+};
+
+struct policy_tenant {
+    TAILQ_ENTRY(policy_tenant) in_policy, in_gang;
+    struct gang *gang;
+    void *owner;
+    uint32_t visible;
+    uint32_t used; /* GPUs where it has ever held or wanted anything */
+
+    bool reported;
+    bool disturbed; /* its memory may have changed during the sample being taken */
+    uint32_t flags;
+    uint64_t heard_at, progress_at;
+
+    uint32_t ask;
+    uint64_t asked_at, waiting_since;
+    bool unsampled;       /* the ask still needs its sample */
+    bool denied, shorted; /* it has this verdict on the ask */
+    bool landing;         /* served, and not running yet */
+    bool opens_turn;      /* the gang's turn starts when it has landed */
+
+    struct order order;
+    bool drained;
+    bool timed_out; /* its last drain did */
+    uint64_t unmovable_until;
+    uint64_t idle, probed_at;
+
+    uint64_t copied, host_bytes, kept_bytes, disk_bytes;
+    uint64_t evict_ceiling, spill_ceiling; /* how far its RAM may rise by what it was promised */
+    uint64_t allowance;                    /* new RAM, in the plan being made */
+    uint64_t dropped_for;                  /* the ticket for which it last dropped its copies */
+    struct policy_tenant *next_victim;
+
+    struct {
+        uint64_t until; /* zero: none is wanted */
+        uint64_t retry_at;
+        unsigned attempts;
+    } forced;
+
+    struct holding gpus[MAX_GPUS];
+    uint64_t identity;
+    char gang_name[WIRE_NAME_SIZE];
+    char detail[WIRE_TEXT_SIZE];
+};
+
+/* From a gang's first unmet need until it is served. */
+struct wait {
+    uint64_t ticket; /* its place in line; zero: there is no wait */
+    const char *reason;
+    bool contested;
+    unsigned orders;        /* open on its behalf */
+    uint64_t flowing_since; /* since then its victims have been releasing room; or zero */
+    uint64_t cost;          /* of the flows that have ended */
+    uint64_t round_at;      /* of the last round of probes */
+    uint64_t drained_at;
+    bool drop_copies;
+    uint64_t host_retry_at;
+    bool can_spill;
+    uint64_t spill_checked_at;
+};
+
+/* What one gang, or all of them, have on one GPU. */
+struct tally {
+    uint64_t taken;   /* rooms and overheads */
+    uint64_t spare;   /* a trim would give it */
+    uint64_t movable; /* an eviction would give it, beyond the spare */
+    uint64_t pinned;  /* the part of the movable that waits inside a capture */
+};
+
+/* A gang's members summed up. Derived: see census.h. */
+struct census {
+    uint32_t used, needs, holds; /* sets of GPUs; it holds those where it has something movable */
+    bool hungry;                 /* a call waits for room that is not granted */
+    bool recalling;              /* it runs, but would have its spilled memory back */
+    bool capturing, opening, stuck;
+    bool ordered, evicting, draining, drained; /* true of any member */
+    uint64_t idle;
+    uint64_t total_need;
+    struct {
+        uint64_t need;
+        struct tally tally;
+    } gpus[MAX_GPUS];
+};
+
+struct gang {
+    TAILQ_ENTRY(gang) in_policy;
+    TAILQ_HEAD(, policy_tenant) members;
+    unsigned size;
+    struct wait wait;
+    uint64_t rank[2]; /* its key in the sort under way */
+
+    uint64_t turn_ticket; /* of the wait that won its turn; zero: it has none */
+    uint64_t turn_start;
+    uint64_t cost; /* the hand-over time that went into this turn */
+    uint64_t landing_since;
+
+    uint64_t patience;    /* how long it may be idle and keep its turn */
+    uint64_t pause_began; /* the pause for which it was evicted; or zero */
+    unsigned strikes;
+    uint64_t struck_at, drained_at;
+    uint64_t recall_at, recall_backoff;
+
+    struct census census;
+};
+
+/* Device memory that no tenant accounts for is foreign, lingering or unsettled. None is free. */
+struct ledger {
+    uint64_t total, capacity;
+    uint64_t foreign;
+    uint64_t lingering; /* of tenants that left; it will come free */
+    uint64_t unsettled; /* probably a tenant's, which has not said so yet */
+    uint64_t left_at;
+    bool left_unlisted; /* one of those that left was not known to the driver by its pid */
+    uint64_t sampled_at;
+    bool clean; /* no tenant disturbed that sample */
+    struct tally tally;
+    uint64_t held; /* free, but set aside in this decision */
+};
+
+struct policy {
+    struct policy_outlet outlet;
+    struct policy_settings settings;
+    uint64_t now, wake, grace_until;
+    uint64_t last_ticket;
+    uint32_t gpus;
+    uint32_t stale;   /* GPUs to sample before deciding about them */
+    uint32_t busy;    /* GPUs with a hand-over under way */
+    uint32_t blocked; /* GPUs that an earlier waiter needs, as far as this decision has come */
+    TAILQ_HEAD(, policy_tenant) tenants;
+    TAILQ_HEAD(, gang) gangs;
+    size_t tenant_count, capacity;
+    struct gang **queue, **candidates; /* scratch, each of `capacity` */
+    struct ledger ledgers[MAX_GPUS];
+};
+
+static inline void policy_wake_at(struct policy *policy, uint64_t time)
+{
+    policy->wake = min_u64(policy->wake, time);
+}
+
+/* Whether `time` has come. If not, there will be a decision when it has. */
+static inline bool policy_due(struct policy *policy, uint64_t time)
+{
+    if (policy->now < time)
+        policy_wake_at(policy, time);
+    return policy->now >= time;
+}

@@ -1,0 +1,19 @@
+/* How long a gang keeps contested memory: its turn while busy, and its patience while idle. */
+#pragma once
+
+#include "policy/state.h"
+
+/* `bytes` is the size of the hand-over in question, for when none has been measured. */
+uint64_t turn_end(const struct policy *policy, const struct gang *gang, uint64_t bytes);
+bool turn_is_running(const struct policy *policy, const struct gang *gang, uint64_t bytes);
+bool turn_is_idle(const struct gang *gang, uint64_t bytes);
+
+void turn_begin_wait(struct policy *policy, struct gang *gang);
+/* Its victims have released what they were told to. */
+void turn_end_flow(const struct policy *policy, struct gang *gang);
+/* Ends the wait, and gives the gang a turn unless it is in one or won nothing. */
+void turn_serve(struct policy *policy, struct gang *gang);
+/* A member that was served is running. */
+void turn_land(const struct policy *policy, struct policy_tenant *tenant);
+/* The gang is to be evicted. */
+void turn_forfeit(const struct policy *policy, struct gang *gang, uint64_t bytes);

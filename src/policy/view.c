@@ -1,0 +1,49 @@
+/* A tenant's state, as the status shows it. */
+#include "policy/census.h"
+
+#define IDLE_TIME (500 * MILLISECOND)
+/* Long enough for a status, which waits for the slowest answer. */
+#define ANSWER_LIFE (250 * MILLISECOND)
+
+static const char *why_stuck(const struct policy *policy, const struct policy_tenant *tenant)
+{
+    if (census_silent(policy, tenant))
+        return WHY_SILENT;
+    if (tenant->timed_out && tenant->gang->strikes >= STRIKES_TO_STUCK)
+        return WHY_UNDRAINED;
+    return policy->now < tenant->unmovable_until ? tenant->detail : NULL;
+}
+
+struct policy_view policy_view(const struct policy *policy, const struct policy_tenant *tenant)
+{
+    bool waiting = tenant->flags & WIRE_WAITING;
+    struct policy_view view = {
+        .state = POLICY_RUNNING,
+        .reason = why_stuck(policy, tenant),
+        .waiting = waiting ? less_u64(policy->now, tenant->waiting_since) : 0,
+    };
+    if (view.reason) {
+        view.state = POLICY_STUCK;
+    } else if (waiting) {
+        view.state = POLICY_WAITING;
+        view.reason = tenant->landing ? "its memory is coming back" : tenant->gang->wait.reason;
+    } else if (CENSUS_SUM(tenant, swapped)) {
+        view.state = POLICY_EVICTED;
+    } else {
+        if (tenant->idle >= IDLE_TIME && policy->now < tenant->probed_at + ANSWER_LIFE)
+            view.state = POLICY_IDLE;
+        if (CENSUS_SUM(tenant, spilled))
+            view.reason = "part of its memory is in host RAM, for want of room on the GPU";
+    }
+    return view;
+}
+
+bool policy_waits_for(const struct policy_tenant *waiter, const struct policy_tenant *other)
+{
+    if (!census_asking(waiter) || other->gang == waiter->gang)
+        return false;
+    for (EACH_GPU(gpu, waiter->gang->census.needs & other->used))
+        if (other->gpus[gpu].room)
+            return true;
+    return false;
+}
