@@ -1,7 +1,3 @@
-if(NOT TARGET sim_cuda)
-  return()
-endif()
-
 add_library(bench_measure STATIC measure.c)
 target_link_libraries(bench_measure PUBLIC driver_support sim_cuda)
 

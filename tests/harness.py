@@ -5,6 +5,7 @@ Every wait has a timeout, and closing a machine ends all that was started on it.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import json
@@ -51,10 +52,17 @@ def wait_until(condition: Callable[[], T | None], what: str, timeout: float = TI
 
 @functools.cache
 def have_gpu() -> bool:
-    probe = "import ctypes, sys; sys.exit(ctypes.CDLL('libcuda.so.1').cuInit(0))"
-    command = [sys.executable, "-c", probe]
-    done = subprocess.run(command, capture_output=True, timeout=TIMEOUT, check=False)
-    return done.returncode == 0
+    """The probe stays, with no context, until this process ends.
+
+    Without persistence mode, the driver would take seconds to start the card for each program.
+    """
+    probe = "import ctypes, os; print(ctypes.CDLL('libcuda.so.1').cuInit(0)); os.read(0, 1)"
+    machine = Machine()
+    atexit.register(machine.close)
+    try:
+        return machine.spawn(sys.executable, "-u", "-c", probe).read_line() == "0"
+    except EOFError:
+        return False
 
 
 def is_alive(pid: int) -> bool:
@@ -169,7 +177,7 @@ class Machine:
     """A private runtime folder, and so a private daemon, on the real driver."""
 
     simulated = False
-    timeout = 30.0
+    timeout = 20.0
 
     def __init__(self) -> None:
         # Not under pytest's own folders: a socket's path must be short.

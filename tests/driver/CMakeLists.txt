@@ -1,7 +1,3 @@
-if(NOT TARGET sim_cuda)
-  return()
-endif()
-
 # An archive, so that a program which never names the driver does not come to need it.
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(driver_support STATIC ${support})

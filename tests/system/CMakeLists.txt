@@ -1,5 +1,1 @@
-if(NOT TARGET sim_cuda)
-  return()
-endif()
-
 add_driver_program(workload workload.c)

@@ -19,12 +19,19 @@ void *reach_dlsym(const char *symbol)
     return dlsym(driver, symbol);
 }
 
+static void *find(reach_lookup *lookup, bool per_thread, const char *name,
+                  const char *legacy_symbol, const char *per_thread_symbol)
+{
+    void *address = lookup(name, per_thread ? per_thread_symbol : legacy_symbol, per_thread);
+    if (!address)
+        check_fail(CHECK_PLACE, name);
+    return address;
+}
+
 static void find_all(reach_lookup *lookup, bool per_thread)
 {
-#define FIND(name, version, variant)                                                             \
-    api.name = lookup(#name, per_thread ? #name #version #variant : #name #version, per_thread); \
-    if (!api.name)                                                                               \
-        check_fail(CHECK_PLACE, #name);
+#define FIND(name, version, variant) \
+    api.name = find(lookup, per_thread, #name, #name #version, #name #version #variant);
     REACH_ENTRY_POINTS(FIND)
 }
 

@@ -5,6 +5,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -75,6 +76,20 @@ struct self_status self_status(void)
     }
     json_decref(status);
     return self;
+}
+
+void self_expect(const char *file, int line, const char *name, size_t offset, uint64_t expected)
+{
+    if (!self_managed())
+        return;
+    uint64_t actual, deadline = clock_now() + 3 * SECOND;
+    for (;; clock_sleep(10 * MILLISECOND)) {
+        struct self_status self = self_status();
+        memcpy(&actual, (char *)&self + offset, sizeof(actual));
+        if (actual == expected || clock_now() > deadline)
+            break;
+    }
+    check_equal(file, line, name, actual, expected);
 }
 
 pid_t self_evict_begin(void)

@@ -19,18 +19,9 @@ bool self_managed(void);
 struct self_status self_status(void);
 
 /* Under cotenant, a field of the status must come to `expected`; reports take a moment. */
-#define SELF_EXPECT(field, expected)                             \
-    do {                                                         \
-        if (!self_managed())                                     \
-            break;                                               \
-        uint64_t deadline_ = clock_now() + 3 * SECOND;           \
-        uint64_t field = self_status().field;                    \
-        while (field != (expected) && clock_now() < deadline_) { \
-            clock_sleep(10 * MILLISECOND);                       \
-            field = self_status().field;                         \
-        }                                                        \
-        EQUAL(field, expected);                                  \
-    } while (0)
+#define SELF_EXPECT(field, expected) \
+    self_expect(CHECK_PLACE, #field, offsetof(struct self_status, field), expected)
+void self_expect(const char *file, int line, const char *name, size_t offset, uint64_t expected);
 
 /* Evicts the program, and checks that it holds memory and that all of it is swapped. */
 void self_evict(void);
