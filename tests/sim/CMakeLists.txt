@@ -1,0 +1,25 @@
+include(Tables.cmake)
+write_exports(${CMAKE_CURRENT_BINARY_DIR}/exports.inc ../data/driver-580-exports.txt)
+write_results(${CMAKE_CURRENT_BINARY_DIR}/results.inc)
+
+add_library(sim_machine STATIC machine.c)
+target_include_directories(sim_machine PUBLIC .)
+target_link_libraries(sim_machine PUBLIC pthread)
+
+function(add_sim_library target name)
+  add_library(${target} SHARED ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION 1
+                                             LIBRARY_OUTPUT_DIRECTORY ${LIB_DIR}/sim)
+  target_link_libraries(${target} PUBLIC nvidia_headers PRIVATE sim_machine ${CMAKE_DL_LIBS})
+  target_link_options(${target} PRIVATE LINKER:-Bsymbolic LINKER:-z,nodelete)
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS cuda/*.c)
+add_sim_library(sim_cuda cuda ${sources})
+target_include_directories(sim_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+add_sim_library(sim_nvml nvidia-ml nvml.c)
+
+add_executable(cotenant-sim launcher/main.c launcher/supervise.c)
+set_target_properties(cotenant-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${BIN_DIR})
+target_link_libraries(cotenant-sim PRIVATE sim_machine common)
+add_dependencies(cotenant-sim sim_cuda sim_nvml)

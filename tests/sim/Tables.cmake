@@ -1,0 +1,53 @@
+# Writes the simulated driver's tables from the list of exports and NVIDIA's headers.
+
+list(GET header_dirs 0 CUDA_HEADER_DIR)
+
+# exports.inc: EXPORT(symbol, base name, first CUDA version, whether it is a per-thread variant).
+# cudaTypedefs.h gives each name's versions; the Nth of them belongs to the suffix _vN.
+function(write_exports output list)
+  file(STRINGS ${CUDA_HEADER_DIR}/cudaTypedefs.h typedefs REGEX "PFN_cu[A-Za-z0-9]+_v[0-9]+\\)")
+  foreach(typedef IN LISTS typedefs)
+    if(typedef MATCHES "PFN_(cu[A-Za-z0-9]+)_v([0-9]+)\\)")
+      list(APPEND versions_${CMAKE_MATCH_1} ${CMAKE_MATCH_2})
+    endif()
+  endforeach()
+
+  file(STRINGS ${list} symbols REGEX "^cu")
+  foreach(symbol IN LISTS symbols)
+    string(REGEX REPLACE "_.*" "" base ${symbol})
+    set(index 0)
+    if(symbol MATCHES "_v([0-9])")
+      math(EXPR index "${CMAKE_MATCH_1} - 1")
+    endif()
+    set(versions ${versions_${base}})
+    if(NOT versions)
+      # Graphics interoperation and the debugger are declared elsewhere.
+      set(versions 2000 3020)
+    endif()
+    list(SORT versions COMPARE NATURAL)
+    list(GET versions ${index} since)
+    set(per_thread false)
+    if(symbol MATCHES "_pt(ds|sz)$")
+      set(per_thread true)
+      if(since LESS 7000)
+        set(since 7000)
+      endif()
+    endif()
+    string(APPEND rows "EXPORT(${symbol}, ${base}, ${since}, ${per_thread})\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${output} CONTENT "${rows}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${list})
+endfunction()
+
+# results.inc: RESULT(name, the name in plain words).
+function(write_results output)
+  file(STRINGS ${CUDA_HEADER_DIR}/cuda.h lines REGEX "^ +CUDA_ERROR_[A-Z0-9_]+ += [0-9]+")
+  string(REGEX MATCHALL "CUDA_ERROR_[A-Z0-9_]+" names "${lines}")
+  foreach(name IN LISTS names)
+    string(REPLACE "CUDA_ERROR_" "" words ${name})
+    string(REPLACE "_" " " words ${words})
+    string(TOLOWER "${words}" words)
+    string(APPEND rows "RESULT(${name}, \"${words}\")\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${output} CONTENT "${rows}")
+endfunction()

@@ -1,0 +1,6 @@
+/* Memsets. Even those without a stream return before they are done, unless on host memory. */
+#pragma once
+
+#include "queue.h"
+
+CUresult fill_work(CUcontext context, const CUDA_MEMSET_NODE_PARAMS *request, struct work **work);

@@ -1,0 +1,153 @@
+/* What the driver tells about an address. */
+#include "device.h"
+#include "entry.h"
+#include "heap.h"
+#include "host.h"
+#include "virtual.h"
+
+struct facts {
+    CUcontext context;
+    CUmemorytype type;
+    CUdeviceptr device_pointer, host_pointer;
+    CUdevice device;
+    struct range range;      /* for cuMemGetAddressRange */
+    struct range outer, map; /* for the RANGE and MAPPING attributes */
+    uint64_t buffer_id, block_id;
+    CUmemoryPool pool;
+    unsigned handle_types, access;
+    bool managed, legacy_ipc, rdma;
+    bool *sync_memops;
+};
+
+static void describe_host(struct host_region *region, struct facts *facts)
+{
+    facts->context = region->belonging.context;
+    facts->device = facts->context->device;
+    facts->managed = region->kind == HOST_MANAGED;
+    facts->type = facts->managed ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+    facts->host_pointer = facts->device_pointer;
+    facts->range = facts->outer = facts->map = region->range;
+    facts->buffer_id = facts->block_id = region->id;
+    facts->access = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+    facts->sync_memops = &region->sync_memops;
+}
+
+static void describe_mapping(struct mapping *mapping, struct facts *facts)
+{
+    const struct backing *backing = mapping->backing;
+    const struct range *reservation = virtual_reservation(mapping->range.start);
+    bool on_host = backing->device == DEVICE_HOST;
+    facts->type = on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    facts->device = on_host ? 0 : backing->device;
+    facts->host_pointer = mapping->access[DEVICE_HOST] ? facts->device_pointer : 0;
+    facts->range = facts->map = mapping->range;
+    facts->outer = reservation ? *reservation : mapping->range;
+    facts->buffer_id = facts->block_id = backing->id;
+    facts->handle_types = backing->properties.requestedHandleTypes;
+    facts->rdma = backing->properties.allocFlags.gpuDirectRDMACapable;
+    facts->sync_memops = &mapping->sync_memops;
+    const unsigned char *access = mapping->heap ? mapping->heap->access : mapping->access;
+    facts->access = access[context_current() ? context_current()->device : facts->device];
+}
+
+static void describe_allocation(struct allocation *allocation, struct facts *facts)
+{
+    facts->context = allocation->heap->context;
+    facts->pool = allocation->heap->pool;
+    facts->range = facts->outer = allocation->range;
+    facts->buffer_id = allocation->id;
+    facts->handle_types = CU_MEM_HANDLE_TYPE_NONE;
+    facts->legacy_ipc = facts->rdma = facts->context;
+    facts->sync_memops = &allocation->sync_memops;
+}
+
+static bool describe(CUdeviceptr address, struct facts *facts)
+{
+    struct host_region *region = host_find(address);
+    struct mapping *mapping = space_find(address, 1);
+    struct allocation *allocation = heap_find(address);
+    *facts = (struct facts){.device = CU_DEVICE_INVALID};
+    if (!region && !allocation && (!mapping || (mapping->heap && mapping->heap->reserved)))
+        return false;
+    facts->device_pointer = address;
+    if (region)
+        describe_host(region, facts);
+    if (mapping)
+        describe_mapping(mapping, facts);
+    if (allocation)
+        describe_allocation(allocation, facts);
+    return true;
+}
+
+static CUresult get_attribute(void *data, CUpointer_attribute attribute, const struct facts *facts)
+{
+#define ANSWER(name, type, value)      \
+    case CU_POINTER_ATTRIBUTE_##name:  \
+        return GIVE((type *)data, value)
+
+    switch (attribute) {
+        ANSWER(CONTEXT, CUcontext, facts->context);
+        ANSWER(MEMORY_TYPE, unsigned, facts->type);
+        ANSWER(DEVICE_POINTER, CUdeviceptr, facts->device_pointer);
+        ANSWER(HOST_POINTER, CUdeviceptr, facts->host_pointer);
+        ANSWER(SYNC_MEMOPS, unsigned, facts->sync_memops && *facts->sync_memops);
+        ANSWER(BUFFER_ID, unsigned long long, facts->buffer_id);
+        ANSWER(IS_MANAGED, unsigned, facts->managed);
+        ANSWER(DEVICE_ORDINAL, int, facts->device);
+        ANSWER(IS_LEGACY_CUDA_IPC_CAPABLE, unsigned, facts->legacy_ipc);
+        ANSWER(RANGE_START_ADDR, CUdeviceptr, facts->outer.start);
+        ANSWER(RANGE_SIZE, size_t, facts->outer.size);
+        ANSWER(MAPPED, unsigned, facts->device_pointer != 0);
+        ANSWER(ALLOWED_HANDLE_TYPES, unsigned, facts->handle_types);
+        ANSWER(IS_GPU_DIRECT_RDMA_CAPABLE, unsigned, facts->rdma);
+        ANSWER(ACCESS_FLAGS, unsigned, facts->access);
+        ANSWER(MEMPOOL_HANDLE, CUmemoryPool, facts->pool);
+        ANSWER(MAPPING_SIZE, size_t, facts->map.size);
+        ANSWER(MAPPING_BASE_ADDR, CUdeviceptr, facts->map.start);
+        ANSWER(MEMORY_BLOCK_ID, unsigned long long, facts->block_id);
+        ANSWER(IS_HW_DECOMPRESS_CAPABLE, bool, false);
+    default:
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+}
+
+API cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdeviceptr address)
+{
+    ENTER(ENTRY_PLAIN);
+    struct facts facts;
+    REQUIRE(describe(address, &facts));
+    REQUIRE(attribute != CU_POINTER_ATTRIBUTE_HOST_POINTER || facts.host_pointer);
+    return get_attribute(data, attribute, &facts);
+}
+
+/* Unlike the single query, this one answers an unknown address with empty values. */
+API cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **data,
+                           CUdeviceptr address)
+{
+    ENTER(ENTRY_PLAIN);
+    REQUIRE(count && attributes && data);
+    struct facts facts;
+    describe(address, &facts);
+    for (unsigned i = 0; i < count; i++)
+        TRY(get_attribute(data[i], attributes[i], &facts));
+    return CUDA_SUCCESS;
+}
+
+API cuPointerSetAttribute(const void *value, CUpointer_attribute attribute, CUdeviceptr address)
+{
+    ENTER(ENTRY_PLAIN);
+    struct facts facts;
+    REQUIRE(value && attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS && describe(address, &facts));
+    REQUIRE_OR(!virtual_reservation(address), CUDA_ERROR_NOT_SUPPORTED);
+    return GIVE(facts.sync_memops, *(const unsigned *)value != 0);
+}
+
+API cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *size, CUdeviceptr address)
+{
+    ENTER(ENTRY_CONTEXT);
+    struct facts facts;
+    REQUIRE_OR(describe(address, &facts), CUDA_ERROR_NOT_FOUND);
+    GIVE_IF_WANTED(start, facts.range.start);
+    GIVE_IF_WANTED(size, facts.range.size);
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,15 @@
+/* Streams as the program names them, and the way that work gets into them. */
+#pragma once
+
+#include "queue.h"
+
+/* Turns a handle, which may be a special one, into a stream of a healthy context. */
+CUresult stream_find(CUstream *stream);
+
+/* The same for a stream that is about to be used, which the capture rules may forbid. */
+CUresult stream_use(CUstream *stream);
+
+/* Queues or captures the work, and takes over the caller's reference. */
+CUresult stream_submit(CUstream stream, struct work *work);
+
+struct work *stream_host_work(CUhostFn function, void *data);

@@ -1,0 +1,270 @@
+#include "machine.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct account {
+    _Atomic uint64_t serial;
+    _Atomic uint64_t owner; /* for shared memory, the serial of its maker's account */
+    _Atomic int pid;
+    _Atomic uint64_t bytes[MAX_GPUS];
+};
+
+struct machine {
+    struct machine_config config;
+    _Atomic uint64_t serials;
+    _Atomic uint64_t charges; /* raised before any account grows, so that a torn sum shows */
+    _Atomic uint64_t link_busy_until[MAX_GPUS][2];
+    _Atomic uint32_t account_count;
+    struct account accounts[MACHINE_ACCOUNTS];
+};
+
+static struct machine *machine;
+static char machine_path[PATH_MAX];
+
+bool machine_create(const char *path, const struct machine_config *config)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return false;
+    /* The folder keeps it private, so a test with several users need only open that up. */
+    bool made = fchmod(fd, 0666) == 0 && ftruncate(fd, sizeof(struct machine)) == 0 &&
+                write(fd, config, sizeof(*config)) == sizeof(*config);
+    close(fd);
+    return made;
+}
+
+static int open_file(void)
+{
+    return open(machine_path, O_RDWR | O_CLOEXEC);
+}
+
+static void map_file(void)
+{
+    const char *path = getenv(MACHINE_VARIABLE);
+    snprintf(machine_path, sizeof(machine_path), "%s", path ? path : "");
+    int fd = open_file();
+    if (fd < 0)
+        return;
+    struct stat file;
+    if (fstat(fd, &file) == 0 && file.st_size == sizeof(*machine)) {
+        void *mapped = mmap(NULL, sizeof(*machine), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        machine = mapped == MAP_FAILED ? NULL : mapped;
+    }
+    close(fd);
+}
+
+const struct machine_config *machine_config(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, map_file);
+    return machine ? &machine->config : NULL;
+}
+
+struct machine_identity machine_identity(unsigned gpu)
+{
+    struct machine_identity identity = {.bus = 0x10 + gpu};
+    char *text = stpcpy(identity.uuid_text, "GPU");
+    for (unsigned i = 0; i < sizeof(identity.uuid); i++) {
+        identity.uuid[i] = (unsigned char)(0x51 + 37 * i + 11 * gpu);
+        bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
+        text += sprintf(text, "%s%02x", starts_group ? "-" : "", identity.uuid[i]);
+    }
+    return identity;
+}
+
+static bool lock_account(int fd, uint32_t index, short type)
+{
+    struct flock lock = {.l_type = type, .l_start = index, .l_len = 1};
+    return fcntl(fd, F_OFD_SETLK, &lock) == 0;
+}
+
+/* A write lock is somebody clearing the account for a new use. In doubt, it counts as open. */
+static bool is_open(int fd, uint32_t index)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_start = index, .l_len = 1};
+    return fd < 0 || fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type == F_RDLCK;
+}
+
+static void close_file(int fd)
+{
+    if (fd >= 0)
+        close(fd);
+}
+
+/* Trades the descriptor for a mapping, which keeps its lock. */
+static bool pin(struct machine_account *account, int fd)
+{
+    void *mapped = mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
+    close_file(fd);
+    if (mapped == MAP_FAILED)
+        return false;
+    madvise(mapped, 1, MADV_DONTFORK);
+    account->pin = mapped;
+    return true;
+}
+
+bool machine_open_account(struct machine_account *account)
+{
+    int fd = open_file();
+    for (uint32_t index = 0; fd >= 0 && index < MACHINE_ACCOUNTS; index++) {
+        if (!lock_account(fd, index, F_WRLCK))
+            continue;
+        struct account *row = &machine->accounts[index];
+        for (unsigned gpu = 0; gpu < MAX_GPUS; gpu++)
+            row->bytes[gpu] = 0;
+        row->owner = 0;
+        row->pid = getpid();
+        row->serial = account->serial = ++machine->serials;
+        account->index = index;
+        uint32_t count = machine->account_count;
+        while (count <= index &&
+               !atomic_compare_exchange_weak(&machine->account_count, &count, index + 1)) {
+        }
+        if (lock_account(fd, index, F_RDLCK))
+            return pin(account, fd);
+    }
+    close_file(fd);
+    return false;
+}
+
+bool machine_split_account(const struct machine_account *owner, unsigned gpu, uint64_t bytes,
+                           struct machine_account *account)
+{
+    if (!machine_open_account(account))
+        return false;
+    machine->accounts[account->index].owner = owner->serial;
+    machine->charges++;
+    machine->accounts[account->index].bytes[gpu] = bytes;
+    machine_refund(owner, gpu, bytes);
+    machine->charges++;
+    return true;
+}
+
+int machine_account_descriptor(const struct machine_account *account)
+{
+    int fd = open_file();
+    if (fd >= 0 && account->index < MACHINE_ACCOUNTS && is_open(fd, account->index) &&
+        lock_account(fd, account->index, F_RDLCK) &&
+        machine->accounts[account->index].serial == account->serial)
+        return fd;
+    close_file(fd);
+    return -1;
+}
+
+bool machine_join_account(struct machine_account *account)
+{
+    int fd = machine_account_descriptor(account);
+    return fd >= 0 && pin(account, fd);
+}
+
+bool machine_leave_account(struct machine_account *account)
+{
+    munmap(account->pin, 1);
+    account->pin = NULL;
+    int fd = open_file();
+    bool last = !is_open(fd, account->index) ||
+                machine->accounts[account->index].serial != account->serial;
+    close_file(fd);
+    return last;
+}
+
+/* With no descriptor, closed accounts count too: a bound that costs no system call. */
+static uint64_t sum(int fd, unsigned gpu)
+{
+    uint64_t total, charges;
+    do {
+        charges = machine->charges;
+        total = 0;
+        for (uint32_t index = 0; index < machine->account_count; index++) {
+            const struct account *row = &machine->accounts[index];
+            if (row->bytes[gpu] && is_open(fd, index))
+                total += row->bytes[gpu];
+        }
+    } while (charges != machine->charges);
+    return total;
+}
+
+static uint64_t sum_open(unsigned gpu)
+{
+    int fd = open_file();
+    uint64_t total = sum(fd, gpu);
+    close_file(fd);
+    return total;
+}
+
+uint64_t machine_capacity(void)
+{
+    return machine->config.memory - MACHINE_RESERVE;
+}
+
+uint64_t machine_used(unsigned gpu)
+{
+    return min_u64(sum_open(gpu), machine_capacity());
+}
+
+static bool fits(unsigned gpu, uint64_t bytes)
+{
+    if (bytes > machine_capacity())
+        return false;
+    uint64_t most = machine_capacity() - bytes;
+    return sum(-1, gpu) <= most || sum_open(gpu) <= most;
+}
+
+/* Each racer shows its claim before it looks at the others', so two can never both overdraw. */
+bool machine_charge(const struct machine_account *account, unsigned gpu, uint64_t bytes)
+{
+    while (fits(gpu, bytes)) {
+        machine->charges++;
+        machine->accounts[account->index].bytes[gpu] += bytes;
+        if (fits(gpu, 0))
+            return true;
+        machine_refund(account, gpu, bytes);
+        sched_yield();
+    }
+    return false;
+}
+
+void machine_refund(const struct machine_account *account, unsigned gpu, uint64_t bytes)
+{
+    machine->accounts[account->index].bytes[gpu] -= bytes;
+}
+
+size_t machine_processes(unsigned gpu, struct machine_process *processes)
+{
+    int fd = open_file();
+    size_t count = 0;
+    for (uint32_t index = 0; index < machine->account_count; index++) {
+        const struct account *row = &machine->accounts[index];
+        if (row->owner || !is_open(fd, index))
+            continue;
+        struct machine_process process = {row->pid, row->bytes[gpu]};
+        for (uint32_t other = 0; other < machine->account_count; other++)
+            if (machine->accounts[other].owner == row->serial && is_open(fd, other))
+                process.bytes += machine->accounts[other].bytes[gpu];
+        if (process.bytes)
+            processes[count++] = process;
+    }
+    close_file(fd);
+    return count;
+}
+
+uint64_t machine_book_link(unsigned gpu, enum machine_direction direction, uint64_t bytes,
+                           uint64_t earliest)
+{
+    _Atomic uint64_t *busy_until = &machine->link_busy_until[gpu][direction];
+    uint64_t before = *busy_until, after;
+    do
+        after = max_u64(before, earliest) + bytes * SECOND / machine->config.link;
+    while (!atomic_compare_exchange_weak(busy_until, &before, after));
+    return after;
+}

@@ -1,0 +1,79 @@
+/*
+ * The simulated machine: one file that every process maps, with the cards, their links and the
+ * accounts that memory is charged to.
+ *
+ * An account counts only while somebody has a read lock on its byte of the file. The lock is held
+ * through a mapping that forks leave out, so the kernel closes the account on exit, exec or SIGKILL,
+ * and closing descriptors does not. Nobody ever waits for a lock.
+ */
+#pragma once
+
+#include "common/base.h"
+
+#define MACHINE_VARIABLE "COTENANT_SIM_MACHINE"
+#define MACHINE_GPU_NAME "Simulated GPU"
+#define MACHINE_RESERVE (2 * MIB)
+#define MACHINE_NEWEST_DRIVER 13000
+#define MACHINE_ACCOUNTS 8192
+
+struct machine_config {
+    uint32_t gpus;
+    int driver;      /* as cuDriverGetVersion gives it */
+    uint64_t memory; /* of each card, with the reserve */
+    uint64_t link;   /* bytes a second each way, or 0 for no limit */
+};
+
+/* A hold on an account: that of a process, or that of one piece of shared memory. */
+struct machine_account {
+    uint32_t index;
+    uint64_t serial;
+    void *pin;
+};
+
+struct machine_process {
+    int pid;
+    uint64_t bytes;
+};
+
+struct machine_identity {
+    unsigned char uuid[16];
+    char uuid_text[41];
+    unsigned bus;
+};
+
+enum machine_direction { MACHINE_TO_DEVICE, MACHINE_TO_HOST };
+
+bool machine_create(const char *path, const struct machine_config *config);
+
+/* Maps the file that MACHINE_VARIABLE names, once. NULL outside cotenant-sim. */
+const struct machine_config *machine_config(void);
+struct machine_identity machine_identity(unsigned gpu);
+
+bool machine_open_account(struct machine_account *account);
+
+/* Moves `bytes` from `owner` to a new account, which others may join. */
+bool machine_split_account(const struct machine_account *owner, unsigned gpu, uint64_t bytes,
+                           struct machine_account *account);
+
+/* Adds a hold on the open account with this index and serial. */
+bool machine_join_account(struct machine_account *account);
+
+/* The same as a descriptor, or -1. */
+int machine_account_descriptor(const struct machine_account *account);
+
+/* Returns whether that was the last hold. */
+bool machine_leave_account(struct machine_account *account);
+
+bool machine_charge(const struct machine_account *account, unsigned gpu, uint64_t bytes);
+void machine_refund(const struct machine_account *account, unsigned gpu, uint64_t bytes);
+
+/* Without the reserve. */
+uint64_t machine_capacity(void);
+uint64_t machine_used(unsigned gpu);
+
+/* Fills up to MACHINE_ACCOUNTS rows. Shared memory counts for the process that made it. */
+size_t machine_processes(unsigned gpu, struct machine_process *processes);
+
+/* Books a limited link from `earliest` on, and returns when the bytes will have crossed it. */
+uint64_t machine_book_link(unsigned gpu, enum machine_direction direction, uint64_t bytes,
+                           uint64_t earliest);

@@ -1,0 +1,216 @@
+/* The simulated libnvidia-ml.so.1: a view of the machine that opens no account. */
+#include "machine.h"
+
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <nvml.h>
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define API __attribute__((visibility("default"))) nvmlReturn_t
+
+/* Returns from the caller unless NVML is initialised and the arguments are valid. */
+#define REQUIRE(valid)                          \
+    do {                                        \
+        if (users <= 0)                         \
+            return NVML_ERROR_UNINITIALIZED;    \
+        if (!(valid))                           \
+            return NVML_ERROR_INVALID_ARGUMENT; \
+    } while (0)
+
+static atomic_int users;
+static char handles[MAX_GPUS];
+
+static unsigned gpu_of(nvmlDevice_t device)
+{
+    return (unsigned)min_u64((uintptr_t)device - (uintptr_t)handles, MAX_GPUS);
+}
+
+static bool is_device(nvmlDevice_t device)
+{
+    return gpu_of(device) < machine_config()->gpus;
+}
+
+static nvmlReturn_t give_text(char *buffer, unsigned length, const char *text)
+{
+    REQUIRE(buffer);
+    bool whole = (unsigned)snprintf(buffer, length, "%s", text) < length;
+    return whole ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
+}
+
+API nvmlInitWithFlags(unsigned flags)
+{
+    (void)flags;
+    if (!machine_config())
+        return NVML_ERROR_DRIVER_NOT_LOADED;
+    users++;
+    return NVML_SUCCESS;
+}
+
+API nvmlInit_v2(void)
+{
+    return nvmlInitWithFlags(0);
+}
+
+API nvmlShutdown(void)
+{
+    REQUIRE(true);
+    users--;
+    return NVML_SUCCESS;
+}
+
+__attribute__((visibility("default"))) const char *nvmlErrorString(nvmlReturn_t result)
+{
+    static const char *const texts[] = {
+        [NVML_SUCCESS] = "Success",
+        [NVML_ERROR_UNINITIALIZED] = "Uninitialized",
+        [NVML_ERROR_INVALID_ARGUMENT] = "Invalid Argument",
+        [NVML_ERROR_NOT_SUPPORTED] = "Not Supported",
+        [NVML_ERROR_NOT_FOUND] = "Not Found",
+        [NVML_ERROR_INSUFFICIENT_SIZE] = "Insufficient Size",
+        [NVML_ERROR_DRIVER_NOT_LOADED] = "Driver Not Loaded",
+        [NVML_ERROR_MEMORY] = "Insufficient Memory",
+        [NVML_ERROR_ARGUMENT_VERSION_MISMATCH] = "Argument Version Mismatch",
+    };
+    return result < COUNT_OF(texts) && texts[result] ? texts[result] : "Unknown Error";
+}
+
+API nvmlSystemGetDriverVersion(char *version, unsigned length)
+{
+    /* The driver branches that came with CUDA 12.0 to 12.9. */
+    static const int branches[] = {525, 530, 535, 545, 550, 555, 560, 565, 570, 575};
+    REQUIRE(true);
+    int cuda = machine_config()->driver;
+    int branch = cuda >= 13000 ? 580 : cuda >= 12000 ? branches[cuda % 100 / 10] : 470;
+    char text[32];
+    snprintf(text, sizeof(text), "%d.0.0", branch);
+    return give_text(version, length, text);
+}
+
+API nvmlSystemGetNVMLVersion(char *version, unsigned length)
+{
+    return nvmlSystemGetDriverVersion(version, length);
+}
+
+API nvmlSystemGetCudaDriverVersion_v2(int *version)
+{
+    REQUIRE(version);
+    *version = machine_config()->driver;
+    return NVML_SUCCESS;
+}
+
+API nvmlDeviceGetCount_v2(unsigned *count)
+{
+    REQUIRE(count);
+    *count = machine_config()->gpus;
+    return NVML_SUCCESS;
+}
+
+API nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
+{
+    REQUIRE(device && index < machine_config()->gpus);
+    *device = (nvmlDevice_t)&handles[index];
+    return NVML_SUCCESS;
+}
+
+API nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device)
+{
+    REQUIRE(uuid && device);
+    for (unsigned gpu = 0; gpu < machine_config()->gpus; gpu++)
+        if (strcmp(uuid, machine_identity(gpu).uuid_text) == 0)
+            return nvmlDeviceGetHandleByIndex_v2(gpu, device);
+    return NVML_ERROR_NOT_FOUND;
+}
+
+API nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index)
+{
+    REQUIRE(is_device(device) && index);
+    *index = gpu_of(device);
+    return NVML_SUCCESS;
+}
+
+API nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length)
+{
+    REQUIRE(is_device(device));
+    return give_text(name, length, MACHINE_GPU_NAME);
+}
+
+API nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length)
+{
+    REQUIRE(is_device(device));
+    return give_text(uuid, length, machine_identity(gpu_of(device)).uuid_text);
+}
+
+API nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci)
+{
+    REQUIRE(is_device(device) && pci);
+    unsigned char bus = (unsigned char)machine_identity(gpu_of(device)).bus;
+    *pci = (nvmlPciInfo_t){.bus = bus, .pciDeviceId = 0x10de};
+    snprintf(pci->busIdLegacy, sizeof(pci->busIdLegacy), "0000:%02X:00.0", bus);
+    snprintf(pci->busId, sizeof(pci->busId), "00000000:%02X:00.0", bus);
+    return NVML_SUCCESS;
+}
+
+API nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory)
+{
+    REQUIRE(is_device(device) && memory);
+    memory->total = machine_config()->memory;
+    memory->used = machine_used(gpu_of(device)) + MACHINE_RESERVE;
+    memory->free = memory->total - memory->used;
+    return NVML_SUCCESS;
+}
+
+API nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory)
+{
+    REQUIRE(is_device(device) && memory);
+    if (memory->version != nvmlMemory_v2)
+        return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    memory->total = machine_config()->memory;
+    memory->reserved = MACHINE_RESERVE;
+    memory->used = machine_used(gpu_of(device));
+    memory->free = machine_capacity() - memory->used;
+    return NVML_SUCCESS;
+}
+
+API nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
+                                            nvmlProcessInfo_t *infos)
+{
+    REQUIRE(is_device(device) && count && (infos || !*count));
+    struct machine_process *processes = malloc(MACHINE_ACCOUNTS * sizeof(*processes));
+    if (!processes)
+        return NVML_ERROR_MEMORY;
+    const char *offset = getenv("COTENANT_SIM_PID_OFFSET");
+    unsigned room = *count;
+    *count = (unsigned)machine_processes(gpu_of(device), processes);
+    for (unsigned i = 0; i < *count && *count <= room; i++)
+        infos[i] = (nvmlProcessInfo_t){
+            .pid = (unsigned)(processes[i].pid + (offset ? strtol(offset, NULL, 10) : 0)),
+            .usedGpuMemory = processes[i].bytes,
+            .gpuInstanceId = UINT32_MAX,
+            .computeInstanceId = UINT32_MAX,
+        };
+    free(processes);
+    return *count <= room ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
+}
+
+API nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
+                                             nvmlProcessInfo_t *infos)
+{
+    (void)infos;
+    REQUIRE(is_device(device) && count);
+    *count = 0;
+    return NVML_SUCCESS;
+}
+
+/* Older names of calls that have kept their arguments. */
+#define OLDER(name, newer) \
+    __attribute__((visibility("default"), alias(#newer))) __typeof__(newer)(name)
+
+OLDER(nvmlInit, nvmlInit_v2);
+OLDER(nvmlSystemGetCudaDriverVersion, nvmlSystemGetCudaDriverVersion_v2);
+OLDER(nvmlDeviceGetCount, nvmlDeviceGetCount_v2);
+OLDER(nvmlDeviceGetHandleByIndex, nvmlDeviceGetHandleByIndex_v2);
+OLDER(nvmlDeviceGetComputeRunningProcesses_v2, nvmlDeviceGetComputeRunningProcesses_v3);
+OLDER(nvmlDeviceGetGraphicsRunningProcesses_v2, nvmlDeviceGetGraphicsRunningProcesses_v3);
