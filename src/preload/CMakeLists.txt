@@ -1,7 +1,13 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c *.S)
 add_library(libcotenant SHARED ${sources})
 set_target_properties(libcotenant PROPERTIES OUTPUT_NAME cotenant LIBRARY_OUTPUT_DIRECTORY ${LIB_DIR})
-target_link_libraries(libcotenant PRIVATE common nvidia_headers pthread dl)
+target_link_libraries(libcotenant PRIVATE common nvidia_headers)
+if(COTENANT_SANITIZE)
+  target_link_libraries(libcotenant PRIVATE pthread dl)
+else()
+  include(old_glibc.cmake)
+  link_for_old_glibc(libcotenant)
+endif()
 # Symbolic, so that a wrapper's address is ours even behind another interposer. Never unloaded,
 # because the agent runs in it.
 target_link_options(libcotenant PRIVATE LINKER:-Bsymbolic LINKER:-z,nodelete LINKER:-z,now)
