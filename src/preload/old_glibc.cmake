@@ -19,6 +19,7 @@ function(link_stand_in target name soversion)
   set_target_properties(old_${name} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${soversion}
                         C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${base})
   target_link_options(old_${name} PRIVATE -nostdlib LINKER:--version-script=${base}.map)
+  set_target_properties(old_${name} PROPERTIES LINK_DEPENDS ${base}.map)
   target_link_libraries(${target} PRIVATE old_${name})
 endfunction()
 
