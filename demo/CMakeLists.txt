@@ -1,7 +1,3 @@
-if(NOT TARGET sim_cuda)
-  return()
-endif()
-
 # With no rpath, the program loads whichever libcuda.so.1 the machine has.
 add_executable(demo_job job.c)
 target_link_libraries(demo_job PRIVATE sim_cuda nvidia_headers)
