@@ -9,7 +9,7 @@ int main(void)
     CUdeviceptr counter = gpu_alloc(8);
     for (CUstreamCaptureMode mode = 0; mode <= CU_STREAM_CAPTURE_MODE_RELAXED; mode++) {
         check_case("mode %d", mode);
-        OK(cuMemsetD32(counter, 0, 2));
+        OK(cuMemsetD32Async(counter, 0, 2, stream));
         self_evict();
         MUST(cuStreamBeginCapture(stream, mode));
         OK(gpu_launch(gpu.add, stream, counter, 8, 1));
