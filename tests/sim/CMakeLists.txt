@@ -23,3 +23,24 @@ add_executable(cotenant-sim launcher/main.c launcher/supervise.c)
 set_target_properties(cotenant-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${BIN_DIR})
 target_link_libraries(cotenant-sim PRIVATE sim_machine common)
 add_dependencies(cotenant-sim sim_cuda sim_nvml)
+
+add_library(sim_child STATIC tests/child.c)
+target_include_directories(sim_child PUBLIC .)
+target_link_libraries(sim_child PUBLIC sim_cuda sim_nvml cmocka pthread ${CMAKE_DL_LIBS})
+
+# The further arguments are options of cotenant-sim.
+function(add_sim_test name)
+  add_executable(sim_test_${name} tests/test_${name}.c)
+  target_link_libraries(sim_test_${name} PRIVATE sim_child)
+  set_target_properties(sim_test_${name} PROPERTIES ENABLE_EXPORTS ON)
+  add_test(NAME sim/${name} COMMAND cotenant-sim --gpus 2 --memory 128M ${ARGN}
+                                    -- $<TARGET_FILE:sim_test_${name}>)
+  set_tests_properties(sim/${name} PROPERTIES TIMEOUT 120
+                       ENVIRONMENT "CUDA_VISIBLE_DEVICES=0,1")
+endfunction()
+
+add_sim_test(capacity)
+add_sim_test(strictness)
+add_sim_test(settings --driver 12000 --link 64M)
+add_test(NAME sim/launcher
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tests/test_launcher.sh $<TARGET_FILE:cotenant-sim>)

@@ -172,8 +172,8 @@ bool machine_leave_account(struct machine_account *account)
     munmap(account->pin, 1);
     account->pin = NULL;
     int fd = open_file();
-    bool last = !is_open(fd, account->index) ||
-                machine->accounts[account->index].serial != account->serial;
+    bool last =
+        !is_open(fd, account->index) || machine->accounts[account->index].serial != account->serial;
     close_file(fd);
     return last;
 }

@@ -3,8 +3,8 @@
  * accounts that memory is charged to.
  *
  * An account counts only while somebody has a read lock on its byte of the file. The lock is held
- * through a mapping that forks leave out, so the kernel closes the account on exit, exec or SIGKILL,
- * and closing descriptors does not. Nobody ever waits for a lock.
+ * through a mapping that forks leave out, so the kernel closes the account on exit, exec or
+ * SIGKILL, and closing descriptors does not. Nobody ever waits for a lock.
  */
 #pragma once
 
@@ -41,7 +41,10 @@ struct machine_identity {
     unsigned bus;
 };
 
-enum machine_direction { MACHINE_TO_DEVICE, MACHINE_TO_HOST };
+enum machine_direction {
+    MACHINE_TO_DEVICE,
+    MACHINE_TO_HOST
+};
 
 bool machine_create(const char *path, const struct machine_config *config);
 

@@ -13,7 +13,8 @@
 
 #define POISON 0xdb
 
-/* Freed pages this low in the arena stay in RAM, which makes their next use several times faster. */
+/* Freed pages this low in the arena stay in RAM, which makes their next use several times faster.
+ */
 #define WARM_BYTES (512 * MIB)
 
 static struct {
@@ -120,7 +121,8 @@ void backing_release(struct backing *backing)
 
 bool backing_alias(const struct backing *backing, void *address)
 {
-    return mremap(backing->bytes, 0, backing->size, MREMAP_MAYMOVE | MREMAP_FIXED, address) == address;
+    return mremap(backing->bytes, 0, backing->size, MREMAP_MAYMOVE | MREMAP_FIXED, address) ==
+           address;
 }
 
 void backing_touch(struct backing *backing, char *view, uint64_t offset, uint64_t size,
@@ -146,9 +148,9 @@ CUresult backing_issue_ticket(struct backing *backing, struct backing_ticket *ti
     REQUIRE_OR(arena_is_open(), CUDA_ERROR_OPERATING_SYSTEM);
     bool on_host = backing->device == DEVICE_HOST;
     unsigned gpu = on_host ? 0 : device_gpu(backing->device);
-    REQUIRE_OR(backing->account.pin || machine_split_account(&entry_account, gpu,
-                                                             on_host ? 0 : backing->size,
-                                                             &backing->account),
+    REQUIRE_OR(backing->account.pin ||
+                   machine_split_account(&entry_account, gpu, on_host ? 0 : backing->size,
+                                         &backing->account),
                CUDA_ERROR_OPERATING_SYSTEM);
     backing_touch(backing, backing->bytes, 0, backing->size, false);
 
@@ -161,7 +163,8 @@ CUresult backing_issue_ticket(struct backing *backing, struct backing_ticket *ti
     ticket->pid = getpid();
     ticket->arena = arena.fd;
     ticket->gpu = (uint8_t)gpu;
-    ticket->location = (uint8_t)(on_host ? backing->properties.location.type : CU_MEM_LOCATION_TYPE_DEVICE);
+    ticket->location =
+        (uint8_t)(on_host ? backing->properties.location.type : CU_MEM_LOCATION_TYPE_DEVICE);
     ticket->rdma = backing->properties.allocFlags.gpuDirectRDMACapable;
     return CUDA_SUCCESS;
 }

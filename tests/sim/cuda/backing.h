@@ -15,7 +15,7 @@ struct backing {
     CUmemAllocationProp properties;
     char *bytes;
     bool imported;
-    bool *touched; /* for each page; NULL once all are */
+    bool *touched;                  /* for each page; NULL once all are */
     struct machine_account account; /* its own, from the first export on */
 };
 

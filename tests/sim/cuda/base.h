@@ -1,4 +1,5 @@
-/* What every file of the simulated libcuda.so.1 uses: the driver's declarations and small helpers. */
+/* What every file of the simulated libcuda.so.1 uses: the driver's declarations and small helpers.
+ */
 #pragma once
 
 /* Declares every variant of each call under its exported name. */
@@ -12,11 +13,11 @@
 #include <sys/queue.h>
 
 /* Returns from the caller if the call fails. */
-#define TRY(call)                    \
-    do {                             \
-        CUresult tried_ = (call);    \
-        if (tried_ != CUDA_SUCCESS)  \
-            return tried_;           \
+#define TRY(call)                   \
+    do {                            \
+        CUresult tried_ = (call);   \
+        if (tried_ != CUDA_SUCCESS) \
+            return tried_;          \
     } while (0)
 
 #define REQUIRE_OR(condition, failure) \

@@ -182,7 +182,8 @@ static CUresult begin(CUstream stream, CUstreamCaptureMode mode)
 
 static CUresult judge(const struct capture *capture)
 {
-    REQUIRE_OR(capture->mode == CU_STREAM_CAPTURE_MODE_RELAXED || capture->thread == entry_thread.id,
+    REQUIRE_OR(capture->mode == CU_STREAM_CAPTURE_MODE_RELAXED ||
+                   capture->thread == entry_thread.id,
                CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
     REQUIRE_OR(!capture->ruined, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
     graph_mark_ancestors(capture->graph, &capture->origin->frontier);

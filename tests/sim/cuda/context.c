@@ -66,7 +66,8 @@ CUresult context_grow_stack(CUcontext context, uint64_t frame_bytes)
     if (more)
         TRY(charge(context->device, more));
     context->stack_bytes += more;
-    context->limits[CU_LIMIT_STACK_SIZE] = max_u64(context->limits[CU_LIMIT_STACK_SIZE], frame_bytes);
+    context->limits[CU_LIMIT_STACK_SIZE] =
+        max_u64(context->limits[CU_LIMIT_STACK_SIZE], frame_bytes);
     return CUDA_SUCCESS;
 }
 
@@ -102,7 +103,8 @@ static void deactivate(CUcontext context)
     while (!LIST_EMPTY(&context->belongings))
         LIST_FIRST(&context->belongings)->destroy(LIST_FIRST(&context->belongings)->item);
     free(context->heap);
-    machine_refund(&entry_account, device_gpu(context->device), CONTEXT_BYTES + context->stack_bytes);
+    machine_refund(&entry_account, device_gpu(context->device),
+                   CONTEXT_BYTES + context->stack_bytes);
 }
 
 static bool is_primary(CUcontext context)
@@ -209,7 +211,7 @@ DEFINE_V2(cuCtxCreate, ENTRY_PLAIN, (CUcontext * context, unsigned flags, CUdevi
 DEFINE(cuCtxCreate_v3, ENTRY_PLAIN,
        (CUcontext * context, CUexecAffinityParam *affinities, int count, unsigned flags,
         CUdevice device),
-       create(context, flags, device, affinities && count))
+       create(context, flags, device, affinities &&count))
 DEFINE(cuCtxCreate_v4, ENTRY_PLAIN,
        (CUcontext * context, CUctxCreateParams *options, unsigned flags, CUdevice device),
        create(context, flags, device, options && options->numExecAffinityParams))
@@ -295,7 +297,8 @@ static CUresult set_peer(CUcontext peer, bool enabled)
     REQUIRE_OR(peer->device != context->device, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
     unsigned bit = 1U << peer->device;
     if (enabled == !!(context->peers & bit))
-        return enabled ? CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED : CUDA_ERROR_PEER_ACCESS_NOT_ENABLED;
+        return enabled ? CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
+                       : CUDA_ERROR_PEER_ACCESS_NOT_ENABLED;
     context->peers ^= bit;
     return CUDA_SUCCESS;
 }

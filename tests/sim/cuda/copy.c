@@ -39,8 +39,8 @@ bool copy_may_use(CUcontext context, uint64_t address, uint64_t size, unsigned u
     return !(mapping && mapping->heap) && space_allows(context, address, size, use | SPACE_COPY);
 }
 
-static char *reach_side(struct reach *reach, const struct side *side, uint64_t offset, uint64_t size,
-                        unsigned use)
+static char *reach_side(struct reach *reach, const struct side *side, uint64_t offset,
+                        uint64_t size, unsigned use)
 {
     uint64_t address = side->address + offset;
     return side->pageable ? (char *)address : space_reach(reach, address, size, use | SPACE_COPY);
@@ -66,14 +66,16 @@ static void run(struct work *work, struct reach *reach)
         uint64_t from_row = y * copy->from.pitch + z * copy->from.slice;
         for (uint64_t x = 0, size; x < copy->width; x += size) {
             uint64_t page_left = PAGE_BYTES - (copy->to.address + to_row + x) % PAGE_BYTES;
-            size = min_u64(copy->width - x, copy->to.device == DEVICE_HOST ? PAGE_BYTES : page_left);
+            size =
+                min_u64(copy->width - x, copy->to.device == DEVICE_HOST ? PAGE_BYTES : page_left);
             due = book_link(copy, size, due);
             if (due > clock_now()) {
                 struct timespec until = clock_timespec(due);
                 clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
             }
             const char *from = reach_side(reach, &copy->from, from_row + x, size, SPACE_READ);
-            char *to = reach_side(reach, &copy->to, to_row + x, size, SPACE_WRITE | SPACE_OVERWRITE);
+            char *to =
+                reach_side(reach, &copy->to, to_row + x, size, SPACE_WRITE | SPACE_OVERWRITE);
             if (!from || !to)
                 return;
             memmove(to, from, size);
@@ -109,8 +111,8 @@ static CUresult locate(CUcontext context, const struct copy *copy, const struct 
     REQUIRE(copy->depth == 1 || end->height >= copy->height);
     side->pitch = end->pitch;
     side->slice = end->pitch * end->height;
-    side->address = (end->type == CU_MEMORYTYPE_HOST ? (uintptr_t)end->host : end->device) + end->x +
-                    end->y * side->pitch + end->z * side->slice;
+    side->address = (end->type == CU_MEMORYTYPE_HOST ? (uintptr_t)end->host : end->device) +
+                    end->x + end->y * side->pitch + end->z * side->slice;
     side->span = copy->width + (copy->height - 1) * side->pitch + (copy->depth - 1) * side->slice;
     side->pageable = !space_contains(side->address) && !host_find(side->address);
     side->device = DEVICE_HOST;
@@ -125,11 +127,11 @@ static CUresult locate(CUcontext context, const struct copy *copy, const struct 
     return CUDA_SUCCESS;
 }
 
-#define END_OF(request, side)                                                                      \
-    {                                                                                              \
-        (request)->side##MemoryType, (request)->side##Host, (request)->side##Device,               \
-            (request)->side##XInBytes, (request)->side##Y, (request)->side##Z,                     \
-            (request)->side##Pitch, (request)->side##Height                                        \
+#define END_OF(request, side)                                                        \
+    {                                                                                \
+        (request)->side##MemoryType, (request)->side##Host, (request)->side##Device, \
+            (request)->side##XInBytes, (request)->side##Y, (request)->side##Z,       \
+            (request)->side##Pitch, (request)->side##Height                          \
     }
 
 CUresult copy_work(CUcontext context, const CUDA_MEMCPY3D *request, struct work **work)
@@ -158,7 +160,8 @@ static bool must_wait(struct copy *copy, bool asynchronous)
         return to_host || from_host;
     if (copy->to.pageable || !copy->from.pageable || copy->from.span > STAGING_BYTES)
         return copy->to.pageable || copy->from.pageable;
-    copy->staged = memcpy(must(malloc(copy->from.span)), (void *)copy->from.address, copy->from.span);
+    copy->staged =
+        memcpy(must(malloc(copy->from.span)), (void *)copy->from.address, copy->from.span);
     copy->from.address = (uintptr_t)copy->staged;
     return false;
 }
@@ -175,9 +178,9 @@ static CUresult copy_3d(const CUDA_MEMCPY3D *request, CUstream stream, bool asyn
     return wait ? queue_await(stream->context, stream->last) : CUDA_SUCCESS;
 }
 
-#define SAME_SIDE(side)                                                                            \
-    .side##XInBytes = request->side##XInBytes, .side##Y = request->side##Y,                        \
-    .side##MemoryType = request->side##MemoryType, .side##Host = request->side##Host,              \
+#define SAME_SIDE(side)                                                               \
+    .side##XInBytes = request->side##XInBytes, .side##Y = request->side##Y,           \
+    .side##MemoryType = request->side##MemoryType, .side##Host = request->side##Host, \
     .side##Device = request->side##Device, .side##Pitch = request->side##Pitch
 
 static CUresult copy_2d(const CUDA_MEMCPY2D *request, CUstream stream, bool asynchronous)
@@ -216,19 +219,19 @@ static CUresult copy_1d(CUmemorytype to_type, uint64_t to, CUmemorytype from_typ
 }
 
 /* Defines the four variants of a copy. `call` takes the stream and whether it is asynchronous. */
-#define DEFINE_COPY(name, version, call, ...)                                                      \
-    DEFINE_PTDS(name##version, ENTRY_CONTEXT, (__VA_ARGS__), call(NULL, false))                    \
-    DEFINE_PTSZ(name##Async##version, ENTRY_PLAIN, (__VA_ARGS__, CUstream stream),                 \
+#define DEFINE_COPY(name, version, call, ...)                                      \
+    DEFINE_PTDS(name##version, ENTRY_CONTEXT, (__VA_ARGS__), call(NULL, false))    \
+    DEFINE_PTSZ(name##Async##version, ENTRY_PLAIN, (__VA_ARGS__, CUstream stream), \
                 call(stream, true))
 
-#define LINEAR(to_type, from_type, ...)                                                            \
-    copy_1d(CU_MEMORYTYPE_##to_type, (uint64_t)to, CU_MEMORYTYPE_##from_type, (uint64_t)from,      \
+#define LINEAR(to_type, from_type, ...)                                                       \
+    copy_1d(CU_MEMORYTYPE_##to_type, (uint64_t)to, CU_MEMORYTYPE_##from_type, (uint64_t)from, \
             size, __VA_ARGS__)
 #define ANY_TO_ANY(...) LINEAR(UNIFIED, UNIFIED, __VA_ARGS__)
 #define HOST_TO_DEVICE(...) LINEAR(DEVICE, HOST, __VA_ARGS__)
 #define DEVICE_TO_HOST(...) LINEAR(HOST, DEVICE, __VA_ARGS__)
 #define DEVICE_TO_DEVICE(...) LINEAR(DEVICE, DEVICE, __VA_ARGS__)
-#define PEER_TO_PEER(...)                                                                          \
+#define PEER_TO_PEER(...) \
     (context_choose(&to_context) ?: context_choose(&from_context) ?: DEVICE_TO_DEVICE(__VA_ARGS__))
 #define PLANE(...) copy_2d(request, __VA_ARGS__)
 #define BOX(...) copy_3d(request, __VA_ARGS__)

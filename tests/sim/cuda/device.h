@@ -6,6 +6,8 @@
 /* Stands for the host wherever a CUdevice says where memory is. */
 #define DEVICE_HOST MAX_GPUS
 
+#define DEVICE_MULTIPROCESSORS 132
+
 CUresult device_init(void);
 CUresult device_check(CUdevice device);
 unsigned device_gpu(CUdevice device);

@@ -15,7 +15,11 @@ _Thread_local struct entry_thread entry_thread;
 pthread_mutex_t entry_lock = PTHREAD_MUTEX_INITIALIZER;
 struct machine_account entry_account;
 
-static enum { FRESH, READY, FORKED } state;
+static enum {
+    FRESH,
+    READY,
+    FORKED
+} state;
 static atomic_bool exiting;
 
 bool entry_exiting(void)

@@ -27,9 +27,9 @@ void entry_end(const CUresult *begun);
 #define API __attribute__((visibility("default"))) CUresult
 
 /* The first statement of an exported function. The lock is held until that returns. */
-#define ENTER(flags)                                                                         \
-    static struct entry_site site_ = {.symbol = __func__};                                   \
-    __attribute__((cleanup(entry_end))) const CUresult begun_ = entry_begin(&site_, flags);  \
+#define ENTER(flags)                                                                        \
+    static struct entry_site site_ = {.symbol = __func__};                                  \
+    __attribute__((cleanup(entry_end))) const CUresult begun_ = entry_begin(&site_, flags); \
     REQUIRE_OR(begun_ == CUDA_SUCCESS, begun_)
 
 /* An exported function that is one expression. */

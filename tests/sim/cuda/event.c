@@ -55,7 +55,8 @@ API cuEventCreate(CUevent *event, unsigned flags)
 }
 
 DEFINE_V2(cuEventDestroy, ENTRY_PLAIN, (CUevent event),
-          object_find(event, OBJECT_EVENT) ? (destroy(event), CUDA_SUCCESS) : CUDA_ERROR_INVALID_HANDLE)
+          object_find(event, OBJECT_EVENT) ? (destroy(event), CUDA_SUCCESS)
+                                           : CUDA_ERROR_INVALID_HANDLE)
 
 static CUresult record(CUevent event, CUstream stream, unsigned flags)
 {

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-enum { NOT_SUPPORTED = 801 };
+enum {
+    NOT_SUPPORTED = 801
+};
 
 /* The linker prefers a real definition wherever there is one. */
 #define EXPORT(symbol, base, since, per_thread)                   \

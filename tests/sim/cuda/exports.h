@@ -3,7 +3,8 @@
 
 #include <stdbool.h>
 
-struct export {
+struct export
+{
     const char *symbol;
     const char *base; /* without suffixes: what cuGetProcAddress is asked for */
     int since;

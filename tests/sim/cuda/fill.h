@@ -1,4 +1,4 @@
-/* Memsets. Even those without a stream return before they are done, unless on host memory. */
+/* Memsets. Even one without a stream may return before it is done, unless on host memory. */
 #pragma once
 
 #include "queue.h"

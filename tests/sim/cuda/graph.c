@@ -94,17 +94,17 @@ static bool are_nodes_of(CUgraph graph, const CUgraphNode *nodes, size_t count)
 }
 
 /* Defines a call that adds a node. `make` is a status, and sets `work`. */
-#define DEFINE_NODE(symbol, make, ...)                                                           \
-    API symbol(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count,         \
-               ##__VA_ARGS__)                                                                    \
-    {                                                                                            \
-        ENTER(ENTRY_PLAIN);                                                                      \
-        REQUIRE(node && are_nodes_of(graph, after, count));                                      \
-        struct work *work;                                                                       \
-        TRY(make);                                                                               \
-        *node = graph_add(graph, work, &(struct set){(void **)after, count});                    \
-        work_release(work);                                                                      \
-        return CUDA_SUCCESS;                                                                     \
+#define DEFINE_NODE(symbol, make, ...)                                                   \
+    API symbol(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count, \
+               ##__VA_ARGS__)                                                            \
+    {                                                                                    \
+        ENTER(ENTRY_PLAIN);                                                              \
+        REQUIRE(node &&are_nodes_of(graph, after, count));                               \
+        struct work *work;                                                               \
+        TRY(make);                                                                       \
+        *node = graph_add(graph, work, &(struct set){(void **)after, count});            \
+        work_release(work);                                                              \
+        return CUDA_SUCCESS;                                                             \
     }
 
 static CUresult make_kernel(const CUDA_KERNEL_NODE_PARAMS_v1 *kernel, CUkernel fallback,
@@ -158,7 +158,8 @@ DEFINE_NODE(cuGraphAddMemAllocNode, make_allocation(request, &work),
             CUDA_MEM_ALLOC_NODE_PARAMS *request)
 DEFINE_NODE(cuGraphAddMemFreeNode, graph_memory_release(address, &work), CUdeviceptr address)
 
-static CUresult add_edges(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to, size_t count)
+static CUresult add_edges(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                          size_t count)
 {
     REQUIRE(are_nodes_of(graph, from, count) && are_nodes_of(graph, to, count));
     for (size_t i = 0; i < count; i++) {

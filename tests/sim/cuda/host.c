@@ -1,8 +1,7 @@
 #include "host.h"
 
 #include "entry.h"
-#include "queue.h"
-#include "space.h"
+#include "stream.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -122,3 +121,25 @@ API cuMemHostGetFlags(unsigned *flags, void *pointer)
     REQUIRE(region);
     return GIVE(flags, region->flags | CU_MEMHOSTALLOC_DEVICEMAP);
 }
+
+/* Managed memory never moves, so a hint needs only to be valid. */
+static CUresult check_hint(CUdeviceptr address, size_t size)
+{
+    const struct host_region *region = host_find(address);
+    REQUIRE(region && region->kind == HOST_MANAGED && range_covers(&region->range, address, size));
+    return CUDA_SUCCESS;
+}
+
+DEFINE(cuMemAdvise, ENTRY_CONTEXT,
+       (CUdeviceptr address, size_t size, CUmem_advise advice, CUdevice place),
+       ((void)advice, (void)place, check_hint(address, size)))
+DEFINE(cuMemAdvise_v2, ENTRY_CONTEXT,
+       (CUdeviceptr address, size_t size, CUmem_advise advice, CUmemLocation place),
+       ((void)advice, (void)place, check_hint(address, size)))
+DEFINE_PTSZ(cuMemPrefetchAsync, ENTRY_PLAIN,
+            (CUdeviceptr address, size_t size, CUdevice place, CUstream stream),
+            ((void)place, stream_use(&stream) ?: check_hint(address, size)))
+DEFINE_PTSZ(cuMemPrefetchAsync_v2, ENTRY_PLAIN,
+            (CUdeviceptr address, size_t size, CUmemLocation place, unsigned flags,
+             CUstream stream),
+            ((void)place, (void)flags, stream_use(&stream) ?: check_hint(address, size)))

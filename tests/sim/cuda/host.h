@@ -4,7 +4,11 @@
 #include "context.h"
 #include "range.h"
 
-enum host_kind { HOST_PINNED, HOST_REGISTERED, HOST_MANAGED };
+enum host_kind {
+    HOST_PINNED,
+    HOST_REGISTERED,
+    HOST_MANAGED
+};
 
 struct host_region {
     struct range range;

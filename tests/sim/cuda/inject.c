@@ -21,7 +21,9 @@ static size_t rule_count;
 static bool parse_signal(const char *text, struct rule *rule)
 {
     if (text)
-        rule->signal = strcmp(text, "KILL") == 0 ? SIGKILL : strcmp(text, "STOP") == 0 ? SIGSTOP : 0;
+        rule->signal = strcmp(text, "KILL") == 0   ? SIGKILL
+                       : strcmp(text, "STOP") == 0 ? SIGSTOP
+                                                   : 0;
     return rule->signal;
 }
 

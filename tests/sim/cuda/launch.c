@@ -29,7 +29,7 @@ static void run(struct work *work, struct reach *reach)
 {
     const struct kernel *kernel = (struct kernel *)work;
     struct running running = {kernel->launch, reach};
-    if (kernel->twin && !entry_exiting())
+    if (kernel->twin)
         kernel->twin(&running.launch);
 }
 
@@ -96,7 +96,8 @@ CUresult launch_work(CUfunction function, const CUlaunchConfig *shape, void **pa
     return CUDA_SUCCESS;
 }
 
-static CUresult launch(const CUlaunchConfig *shape, CUfunction function, void **params, void **extra)
+static CUresult launch(const CUlaunchConfig *shape, CUfunction function, void **params,
+                       void **extra)
 {
     REQUIRE(shape);
     CUstream stream = shape->hStream;
@@ -109,8 +110,8 @@ static CUresult launch(const CUlaunchConfig *shape, CUfunction function, void **
     return stream_submit(stream, work);
 }
 
-#define SHAPE_PARAMETERS                                                                         \
-    unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,       \
+#define SHAPE_PARAMETERS                                                                   \
+    unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y, \
         unsigned block_z, unsigned shared, CUstream stream
 #define SHAPE \
     (&(CUlaunchConfig){grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, NULL, 0})

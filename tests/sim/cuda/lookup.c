@@ -13,6 +13,7 @@ static CUresult resolve(const char *name, void **function, int version, cuuint64
     REQUIRE(name && function && flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
     bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
     int driver = entry_driver_version();
+    REQUIRE(version <= driver);
     const struct export *best = NULL;
     CUdriverProcAddressQueryResult missing = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
     for (const struct export *row = exports; row->symbol; row++) {

@@ -126,7 +126,8 @@ static CUresult open_handle(CUdeviceptr *address, const CUipcMemHandle *given, u
         if (!allocation || allocation->id != opening->id) {
             row = opening;
         } else if (opening->handle.ticket.serial == handle.ticket.serial &&
-                   opening->handle.id == handle.id && allocation->heap->context == context_current()) {
+                   opening->handle.id == handle.id &&
+                   allocation->heap->context == context_current()) {
             allocation->opens++;
             return GIVE(address, opening->address);
         }

@@ -1,5 +1,6 @@
 #include "module.h"
 
+#include "device.h"
 #include "entry.h"
 
 #include <dlfcn.h>
@@ -118,9 +119,9 @@ DEFINE(cuModuleGetFunction, ENTRY_PLAIN, (CUfunction * function, CUmodule module
 DEFINE(cuModuleGetLoadingMode, ENTRY_PLAIN, (CUmoduleLoadingMode * mode),
        GIVE(mode, CU_MODULE_LAZY_LOADING))
 
-#define LIBRARY_OPTIONS                                                                  \
-    CUjit_option *jit_options, void **jit_values, unsigned jit_count,                    \
-        CUlibraryOption *options, void **values, unsigned count
+#define LIBRARY_OPTIONS                                                                         \
+    CUjit_option *jit_options, void **jit_values, unsigned jit_count, CUlibraryOption *options, \
+        void **values, unsigned count
 
 DEFINE(cuLibraryLoadData, ENTRY_PLAIN, (CUlibrary * library, const void *text, LIBRARY_OPTIONS),
        load((CUmodule *)library, text, NULL))
@@ -149,6 +150,13 @@ DEFINE(cuOccupancyMaxActiveBlocksPerMultiprocessor, ENTRY_CONTEXT,
        (int *blocks, CUfunction function, int threads, size_t shared),
        WITH_FUNCTION(function, threads > 0 ? GIVE(blocks, 2 * MAX_THREADS / threads)
                                            : CUDA_ERROR_INVALID_VALUE))
+
+DEFINE(cuOccupancyMaxPotentialBlockSize, ENTRY_CONTEXT,
+       (int *blocks, int *threads, CUfunction function, CUoccupancyB2DSize sizer, size_t shared,
+        int limit),
+       WITH_FUNCTION(function,
+                     (GIVE_IF_WANTED(blocks, 2 * DEVICE_MULTIPROCESSORS),
+                      GIVE(threads, limit > 0 && limit < MAX_THREADS ? limit : MAX_THREADS))))
 
 // NOLINTEND(misc-unused-parameters)
 

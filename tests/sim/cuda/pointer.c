@@ -1,6 +1,7 @@
 /* What the driver tells about an address. */
 #include "device.h"
 #include "entry.h"
+#include "graph_memory.h"
 #include "heap.h"
 #include "host.h"
 #include "virtual.h"
@@ -67,7 +68,8 @@ static bool describe(CUdeviceptr address, struct facts *facts)
     struct mapping *mapping = space_find(address, 1);
     struct allocation *allocation = heap_find(address);
     *facts = (struct facts){.device = CU_DEVICE_INVALID};
-    if (!region && !allocation && (!mapping || (mapping->heap && mapping->heap->reserved)))
+    bool stands_alone = mapping && (!mapping->heap || graph_memory_find(address));
+    if (!region && !allocation && !stands_alone)
         return false;
     facts->device_pointer = address;
     if (region)
@@ -81,8 +83,8 @@ static bool describe(CUdeviceptr address, struct facts *facts)
 
 static CUresult get_attribute(void *data, CUpointer_attribute attribute, const struct facts *facts)
 {
-#define ANSWER(name, type, value)      \
-    case CU_POINTER_ATTRIBUTE_##name:  \
+#define ANSWER(name, type, value)     \
+    case CU_POINTER_ATTRIBUTE_##name: \
         return GIVE((type *)data, value)
 
     switch (attribute) {
@@ -90,7 +92,7 @@ static CUresult get_attribute(void *data, CUpointer_attribute attribute, const s
         ANSWER(MEMORY_TYPE, unsigned, facts->type);
         ANSWER(DEVICE_POINTER, CUdeviceptr, facts->device_pointer);
         ANSWER(HOST_POINTER, CUdeviceptr, facts->host_pointer);
-        ANSWER(SYNC_MEMOPS, unsigned, facts->sync_memops && *facts->sync_memops);
+        ANSWER(SYNC_MEMOPS, unsigned, facts->sync_memops && * facts->sync_memops);
         ANSWER(BUFFER_ID, unsigned long long, facts->buffer_id);
         ANSWER(IS_MANAGED, unsigned, facts->managed);
         ANSWER(DEVICE_ORDINAL, int, facts->device);

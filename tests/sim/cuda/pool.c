@@ -52,18 +52,22 @@ static CUmemoryPool current_pool(CUdevice device)
     return chosen[device] ? chosen[device] : default_pool(device);
 }
 
-/* Frees what has left. Rows whose allocation was reused just go. */
+static void forget(struct leaving *leaving)
+{
+    step_release(leaving->step);
+    LIST_REMOVE(leaving, link);
+    free(leaving);
+}
+
+/* Frees what has left. */
 static void collect(CUmemoryPool pool)
 {
     for (struct leaving *leaving = LIST_FIRST(&pool->leavings), *next; leaving; leaving = next) {
         next = LIST_NEXT(leaving, link);
-        if (leaving->allocation && !leaving->step->done)
-            continue;
-        if (leaving->allocation)
+        if (leaving->step->done) {
             heap_free(leaving->allocation);
-        step_release(leaving->step);
-        LIST_REMOVE(leaving, link);
-        free(leaving);
+            forget(leaving);
+        }
     }
 }
 
@@ -88,7 +92,7 @@ static struct allocation *reuse(CUmemoryPool pool, CUstream stream, size_t size)
     LIST_FOREACH (leaving, &pool->leavings, link) {
         struct allocation *allocation = leaving->allocation;
         if (leaving->stream == stream->id && allocation->range.size == size) {
-            leaving->allocation = NULL;
+            forget(leaving);
             allocation->id = entry_next_id();
             return allocation;
         }
@@ -96,12 +100,12 @@ static struct allocation *reuse(CUmemoryPool pool, CUstream stream, size_t size)
     return NULL;
 }
 
-static CUresult take(CUmemoryPool pool, CUstream stream, size_t size, struct allocation **allocation)
+static CUresult take(CUmemoryPool pool, CUstream stream, size_t size,
+                     struct allocation **allocation)
 {
     REQUIRE_OR(!pool->most || size <= less_u64(pool->most, pool->used), CUDA_ERROR_OUT_OF_MEMORY);
     collect(pool);
     *allocation = reuse(pool, stream, size);
-    collect(pool);
     if (*allocation || heap_allocate(pool->heap, size, allocation) == CUDA_SUCCESS)
         return CUDA_SUCCESS;
 

@@ -69,7 +69,8 @@ static bool read_params(const char **text, struct ptx_entry *entry)
             size *= next_number(text);
         } else if (size && (is(token, ",") || is(token, ")"))) {
             struct range param = {round_up(entry->param_bytes, alignment), size};
-            entry->params = must(reallocarray(entry->params, entry->param_count + 1, sizeof(param)));
+            entry->params =
+                must(reallocarray(entry->params, entry->param_count + 1, sizeof(param)));
             entry->params[entry->param_count++] = param;
             entry->param_bytes = range_end(&param);
             size = alignment = 0;

@@ -12,7 +12,11 @@ struct ptx_entry {
     bool empty;
 };
 
-enum ptx_outcome { PTX_ENTRY, PTX_END, PTX_INVALID };
+enum ptx_outcome {
+    PTX_ENTRY,
+    PTX_END,
+    PTX_INVALID
+};
 
 bool ptx_is_module(const char *text);
 

@@ -58,7 +58,8 @@ static void run_first(CUstream stream)
     struct step *step = STAILQ_FIRST(&stream->steps);
     wait_for_all(&step->awaited);
     struct work *work = step->work;
-    if (work && work->run && (!stream->context->fault || work->runs_after_fault)) {
+    if (work && work->run && !entry_exiting() &&
+        (!stream->context->fault || work->runs_after_fault)) {
         struct reach reach;
         space_begin(&reach, stream->context);
         pthread_mutex_unlock(&entry_lock);
@@ -70,6 +71,7 @@ static void run_first(CUstream stream)
     step->done = true;
     step->done_at = clock_now();
     STAILQ_REMOVE_HEAD(&stream->steps, link);
+    stream->depth--;
     if (stream->last == step)
         stream->last = NULL;
     step_release(step);
@@ -198,6 +200,7 @@ struct step *queue_add(CUstream stream, struct work *work, struct step *awaited)
     if (work)
         work->refs++;
     STAILQ_INSERT_TAIL(&stream->steps, step, link);
+    stream->depth++;
     stream->last = step_retain(step);
     if (!stream->has_worker)
         start_worker(stream);

@@ -46,6 +46,7 @@ struct CUstream_st {
     struct set frontier; /* the nodes that the next captured one follows */
 
     STAILQ_HEAD(, step) steps;
+    size_t depth;
     struct step *last; /* NULL when idle */
     bool has_worker, destroyed;
     pthread_cond_t arrival;

@@ -77,8 +77,9 @@ static char *view_of(uint64_t address)
 CUresult space_reserve(uint64_t size, uint64_t alignment, uint64_t wish, uint64_t *address)
 {
     alignment = max_u64(alignment, PAGE_BYTES);
-    bool taken = (space_contains(wish) && range_take(&unreserved, size, alignment, wish, address)) ||
-                 range_take(&unreserved, size, alignment, 0, address);
+    bool taken =
+        (space_contains(wish) && range_take(&unreserved, size, alignment, wish, address)) ||
+        range_take(&unreserved, size, alignment, 0, address);
     return taken ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
@@ -154,7 +155,8 @@ void space_set_access(struct mapping *mapping, const unsigned char access[MAX_GP
 {
     void *address = (void *)mapping->range.start;
     if (access[DEVICE_HOST] && !mapping->access[DEVICE_HOST]) {
-        backing_touch(mapping->backing, view_of(mapping->range.start), 0, mapping->range.size, false);
+        backing_touch(mapping->backing, view_of(mapping->range.start), 0, mapping->range.size,
+                      false);
         backing_alias(mapping->backing, address);
     } else if (!access[DEVICE_HOST] && mapping->access[DEVICE_HOST]) {
         must(blank(address, mapping->range.size, PROT_NONE));
@@ -204,7 +206,8 @@ void space_end(struct reach *reach)
     LIST_REMOVE(reach, link);
 }
 
-/* A spinning kernel asks again and again; without this it would starve other threads of the lock. */
+/* A spinning kernel asks again and again; without this it would starve other threads of the lock.
+ */
 static bool is_recent(const struct reach *reach, uint64_t address, uint64_t size, unsigned use)
 {
     for (size_t i = 0; reach->epoch == epoch && i < COUNT_OF(reach->recent); i++)

@@ -6,6 +6,7 @@
 #include "pool.h"
 
 #define GREATEST_PRIORITY (-5)
+#define QUEUE_DEPTH 1024
 #define POLL_INTERVAL (50 * MICROSECOND)
 
 CUresult stream_find(CUstream *stream)
@@ -24,6 +25,10 @@ CUresult stream_find(CUstream *stream)
 CUresult stream_use(CUstream *stream)
 {
     TRY(stream_find(stream));
+    while ((*stream)->depth >= QUEUE_DEPTH && !(*stream)->capture) {
+        TRY(queue_await((*stream)->context, STAILQ_FIRST(&(*stream)->steps)));
+        TRY(stream_find(stream));
+    }
     return capture_check_stream(*stream);
 }
 
@@ -42,7 +47,9 @@ static CUresult create(CUstream *stream, unsigned flags, int priority)
 {
     REQUIRE(stream && flags <= CU_STREAM_NON_BLOCKING);
     *stream = queue_open(context_current(), QUEUE_CREATED, flags);
-    (*stream)->priority = priority < GREATEST_PRIORITY ? GREATEST_PRIORITY : priority > 0 ? 0 : priority;
+    (*stream)->priority = priority < GREATEST_PRIORITY ? GREATEST_PRIORITY
+                          : priority > 0               ? 0
+                                                       : priority;
     return CUDA_SUCCESS;
 }
 
@@ -79,12 +86,14 @@ DEFINE_PTSZ(cuStreamGetDevice, ENTRY_PLAIN, (CUstream stream, CUdevice *device),
             WITH_STREAM(GIVE(device, stream->context->device)))
 DEFINE_PTSZ(cuStreamGetCtx, ENTRY_PLAIN, (CUstream stream, CUcontext *context),
             WITH_STREAM(GIVE(context, stream->context)))
-DEFINE_PTSZ(cuStreamGetCtx_v2, ENTRY_PLAIN, (CUstream stream, CUcontext *context, CUgreenCtx *green),
+DEFINE_PTSZ(cuStreamGetCtx_v2, ENTRY_PLAIN,
+            (CUstream stream, CUcontext *context, CUgreenCtx *green),
             WITH_STREAM((GIVE_IF_WANTED(green, NULL), GIVE(context, stream->context))))
 
 static CUresult finish(CUstream stream, bool wait)
 {
-    TRY(stream_use(&stream));
+    TRY(stream_find(&stream));
+    TRY(capture_check_stream(stream));
     TRY(capture_forbid(stream));
     TRY(capture_check_unsafe());
     /* The legacy stream is done only when the streams that block it are. */
@@ -113,8 +122,6 @@ struct host_call {
 static void run_host_call(struct work *work, struct reach *reach)
 {
     const struct host_call *call = (struct host_call *)work;
-    if (entry_exiting())
-        return;
     if (call->function)
         call->function(call->data);
     else
@@ -212,9 +219,9 @@ static CUresult use_word(CUstream stream, CUdeviceptr address, uint64_t value, s
     return stream_submit(stream, &use->work);
 }
 
-#define DEFINE_WORD(symbol, type, run)                                                         \
-    DEFINE_PTSZ(symbol, ENTRY_PLAIN,                                                           \
-                (CUstream stream, CUdeviceptr address, type value, unsigned flags),            \
+#define DEFINE_WORD(symbol, type, run)                                              \
+    DEFINE_PTSZ(symbol, ENTRY_PLAIN,                                                \
+                (CUstream stream, CUdeviceptr address, type value, unsigned flags), \
                 use_word(stream, address, value, sizeof(value), flags, run))
 
 DEFINE_WORD(cuStreamWriteValue32, cuuint32_t, run_write)

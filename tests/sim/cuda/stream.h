@@ -6,7 +6,7 @@
 /* Turns a handle, which may be a special one, into a stream of a healthy context. */
 CUresult stream_find(CUstream *stream);
 
-/* The same for a stream that is about to be used, which the capture rules may forbid. */
+/* The same before adding to it: the capture rules may forbid that, and a full queue waits. */
 CUresult stream_use(CUstream *stream);
 
 /* Queues or captures the work, and takes over the caller's reference. */

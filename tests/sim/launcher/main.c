@@ -21,7 +21,12 @@ struct options {
     char **command;
 };
 
-enum { OPTION_GPUS = 256, OPTION_MEMORY, OPTION_LINK, OPTION_DRIVER };
+enum {
+    OPTION_GPUS = 256,
+    OPTION_MEMORY,
+    OPTION_LINK,
+    OPTION_DRIVER
+};
 
 __attribute__((visibility("default"))) const char *argp_program_version =
     "cotenant-sim " COTENANT_VERSION;
@@ -85,8 +90,8 @@ static const struct argp parser = {
         (const struct argp_option[]){
             {"gpus", OPTION_GPUS, "N", 0, "How many GPUs (default: 1)", 0},
             {"memory", OPTION_MEMORY, "SIZE", 0, "Each GPU's total memory (default: 1G)", 0},
-            {"link", OPTION_LINK, "RATE", 0, "Copy speed each way, such as 2GB/s (default: no limit)",
-             0},
+            {"link", OPTION_LINK, "RATE", 0,
+             "Copy speed each way, such as 2GB/s (default: no limit)", 0},
             {"driver", OPTION_DRIVER, "VERSION", 0,
              "The driver's CUDA version, such as 12000 for driver 525 (default: 13000)", 0},
             {0},
@@ -141,7 +146,8 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 int main(int argc, char **argv)
 {
-    struct options options = {.machine = {.gpus = 1, .driver = MACHINE_NEWEST_DRIVER, .memory = GIB}};
+    struct options options = {
+        .machine = {.gpus = 1, .driver = MACHINE_NEWEST_DRIVER, .memory = GIB}};
     log_set_name("cotenant-sim");
     argp_err_exit_status = 2;
     argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &options);
