@@ -7,6 +7,7 @@
 #define SAMPLE_SPILLED (500 * MILLISECOND)
 /* For this long after its last word, a tenant with no context may be making its first. */
 #define CONTEXT_TIME (5 * SECOND)
+#define HALT_TIME (250 * MILLISECOND)
 
 static uint64_t spoken_for(const struct ledger *ledger)
 {
@@ -122,6 +123,13 @@ static void reckon(const struct policy *policy, struct policy_tenant *tenant, un
         sum->most += holding->figure;
         return;
     }
+    /* Halted in the middle of a change: that is no measure of overhead, but it holds still. */
+    if (listed && policy->now >= max_u64(tenant->heard_at, tenant->progress_at) + HALT_TIME) {
+        sum->least += holding->figure;
+        sum->most += holding->figure;
+        sum->unreported += less_u64(holding->figure, holding->room + holding->overhead);
+        return;
+    }
     if (!listed && !holding->contexts) {
         holding->overhead = holding->counted_contexts = 0;
         holding->measured = false;
@@ -177,28 +185,31 @@ static void lower_estimates(struct policy *policy, unsigned gpu, uint64_t fall)
     }
 }
 
-/* Shares out `rest`, the use that is neither in a tenant's figure nor among its extents. */
+/*
+ * Shares out the use that is neither in a tenant's figure nor among its extents. Tenants move
+ * memory while it is read, so it is known only to lie between `least` and `most`, and the books
+ * change only as far as that proves.
+ */
 static void attribute(struct policy *policy, unsigned gpu, const struct reckoning *sum,
-                      uint64_t rest, uint64_t strangers)
+                      uint64_t least, uint64_t most, uint64_t strangers)
 {
     struct ledger *ledger = &policy->ledgers[gpu];
     bool in_grace = policy->now < policy->grace_until;
-    if (rest < sum->estimated)
-        lower_estimates(policy, gpu, sum->estimated - rest);
-    rest = less_u64(rest, sum->estimated);
+    if (most < sum->estimated)
+        lower_estimates(policy, gpu, sum->estimated - most);
+    most = less_u64(most, sum->estimated);
 
     /* Where every tenant is known by its pid, the other processes are foreign beyond doubt. */
     if (!in_grace && !sum->unlisted && !sum->expected && !ledger->left_unlisted)
         ledger->foreign = max_u64(ledger->foreign, strangers);
-    ledger->foreign = min_u64(ledger->foreign, rest);
-    uint64_t rise = rest - ledger->foreign;
+    ledger->foreign = min_u64(ledger->foreign, most);
 
     bool expired = policy->now >= ledger->left_at + LINGER_LIMIT;
-    ledger->lingering = expired ? 0 : min_u64(ledger->lingering, rise);
+    ledger->lingering = expired ? 0 : min_u64(ledger->lingering, most - ledger->foreign);
     ledger->left_unlisted &= ledger->lingering > 0;
-    rise = estimate_contexts(policy, gpu, rise - ledger->lingering,
-                             !sum->disturbed && !ledger->lingering);
 
+    uint64_t rise = less_u64(least, sum->estimated + ledger->foreign + ledger->lingering);
+    rise = estimate_contexts(policy, gpu, rise, !sum->disturbed && !ledger->lingering);
     uint64_t doubtful = in_grace ? rise : min_u64(rise, sum->expected);
     ledger->foreign += rise - doubtful;
     ledger->unsettled = doubtful + sum->unreported;
@@ -224,15 +235,12 @@ void policy_sample_end(struct policy *policy, unsigned gpu, const struct policy_
             reckon(policy, tenant, gpu, &sum);
     ledger->clean = !sum.disturbed && sample->used_before == sample->used_after;
 
-    /* Tenants move memory while it is read, so the books change only as far as is proved. */
     uint64_t most_used = max_u64(sample->used_before, sample->used_after);
     uint64_t least = less_u64(min_u64(sample->used_before, sample->used_after), sum.most);
-    uint64_t most = less_u64(most_used, sum.least);
-    uint64_t rest = max_u64(least, ledger->foreign + sum.estimated);
     /* Less than the extents alone: a tenant has died, and its socket has yet to tell. */
-    if (most_used >= sum.least || !sum.unlisted)
-        rest = min_u64(rest, most);
-    attribute(policy, gpu, &sum, rest, sample->strangers);
+    uint64_t most =
+        most_used < sum.least && sum.unlisted ? most_used : less_u64(most_used, sum.least);
+    attribute(policy, gpu, &sum, least, most, sample->strangers);
 }
 
 uint64_t policy_foreign(const struct policy *policy, unsigned gpu)

@@ -1,0 +1,79 @@
+/* A tenant that obeys wire.h, and moves one extent a tick. It holds figures, not bytes. */
+#pragma once
+
+#include "common/scale.h"
+#include "policy/policy.h"
+
+#define TICK MILLISECOND
+#define CARD (512 * MIB)
+#define DRIVER_RESERVE (4 * MIB)
+#define CONTEXT (8 * MIB)
+#define EXTENT scale_extent(CARD)
+#define STEP scale_step(CARD)
+#define HEADROOM scale_headroom(CARD)
+#define WORLD_GPUS 3
+#define MAIL_SIZE 512
+
+struct mail {
+    struct {
+        uint64_t due;
+        struct wire_message message;
+    } letters[MAIL_SIZE];
+    size_t first, count;
+};
+
+struct model {
+    /* A test sets these. */
+    bool busy;    /* its program makes calls */
+    bool stopped; /* as by SIGSTOP */
+    bool capturing;
+    bool has_disk;
+    uint64_t drain_time; /* NEVER: a kernel that does not end */
+    uint64_t overhead[WORLD_GPUS];
+
+    /* A test reads these. */
+    struct wire_report books;
+    unsigned orders[WIRE_DROP_COPIES + 1]; /* sent to it, by kind */
+    unsigned denials, shorts, refusals;    /* the last are of the driver, after a grant */
+    uint64_t ticks_run, ran_at, longest_wait;
+    bool forced_done;
+    char forced_error[WIRE_TEXT_SIZE];
+    uint64_t forced_moved;
+
+    bool alive, drained;
+    bool known; /* this daemon has had a report from it */
+    const char *gang;
+    uint32_t gpus;
+    struct policy_tenant *tenant;
+    uint64_t granted[WORLD_GPUS]; /* with what is still in the mail */
+    uint32_t last_serial;
+    struct mail inbox, outbox;
+    struct wire_report sent;
+    struct wire_order order;
+    enum {
+        NO_ORDER,
+        DRAINING,
+        MOVING
+    } stage;
+    uint64_t order_at, waiting_since;
+    bool guess, short_of_room, drop_copies;
+    uint64_t spill_allowance;
+};
+
+/* Each of these is one call of its program. */
+void model_grow(struct model *model, unsigned gpu, uint64_t bytes);
+void model_guess(struct model *model, unsigned gpu, uint64_t bytes);
+void model_free(struct model *model, unsigned gpu, uint64_t bytes);
+
+bool model_waits(const struct model *model);
+bool model_grows(const struct model *model);
+uint64_t model_allocated(const struct model *model, unsigned gpu);
+uint64_t model_host_use(const struct model *model);
+
+void model_post(struct mail *mail, enum wire_type type, const void *payload, size_t size);
+/* The first letter if it is due by `time`, else NULL. Valid until the next post. */
+const struct wire_message *model_collect(struct mail *mail, uint64_t time);
+
+void model_tick(struct model *model);
+/* Starts over with a new daemon. */
+void model_reconnect(struct model *model);

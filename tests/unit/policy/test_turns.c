@@ -1,0 +1,287 @@
+/* Who runs, who gives way, and when. */
+#include "world.h"
+
+#define LARGE (300 * MIB)
+
+static void alone_it_gets_a_step_more_and_no_timer_runs(void **state)
+{
+    (void)state;
+    struct model *a = world_start(100 * MIB);
+    assert_int_equal(a->books.gpus[0].room, 100 * MIB + STEP);
+    world_run(SECOND);
+    unsigned samples = world.samples;
+    world_run(60 * SECOND);
+    assert_int_equal(world.samples, samples);
+    assert_true(world.wake == NEVER);
+    assert_int_equal(a->last_serial, 0);
+}
+
+static void the_extra_step_leaves_the_headroom(void **state)
+{
+    (void)state;
+    uint64_t all = CARD - DRIVER_RESERVE - CONTEXT;
+    struct model *a = world_start(all - HEADROOM - PAGE_BYTES);
+    assert_int_equal(a->books.gpus[0].room, all - HEADROOM);
+    world_grow(a, 0, HEADROOM + PAGE_BYTES);
+    assert_int_equal(a->books.gpus[0].resident, all);
+    world_grow(a, 0, PAGE_BYTES);
+    assert_int_equal(a->denials, 1);
+}
+
+static void unused_room_is_trimmed_and_nobody_is_evicted_for_headroom(void **state)
+{
+    (void)state;
+    struct model *a = world_start(LARGE), *b = world_start(ROOM_FOR_TWO - LARGE);
+    assert_int_equal(b->books.gpus[0].resident, ROOM_FOR_TWO - LARGE);
+    assert_int_equal(a->orders[WIRE_TRIM], 1);
+    assert_int_equal(a->orders[WIRE_EVICT] + a->orders[WIRE_PROBE], 0);
+}
+
+static void an_eviction_frees_the_shortfall_and_the_headroom(void **state)
+{
+    (void)state;
+    struct model *a = world_start(LARGE);
+    a->busy = false;
+    world_run(3 * SECOND);
+    world_start(LARGE);
+    world_run(SECOND);
+    assert_int_equal(a->books.gpus[0].swapped, 2 * LARGE - ROOM_FOR_TWO + HEADROOM);
+    assert_int_equal(world_view(a).state, POLICY_EVICTED);
+    assert_true(world.wake == NEVER);
+}
+
+static void the_swap_in_overlaps_the_eviction_and_nothing_is_sampled(void **state)
+{
+    (void)state;
+    struct model *a = world_start(400 * MIB), *b = world_start(400 * MIB);
+    while (b->stage != MOVING)
+        world_run(TICK);
+    unsigned samples = world.samples;
+    while (b->stage == MOVING) {
+        assert_int_equal(world.samples, samples);
+        assert_true(world_free(0) <= HEADROOM + 3 * EXTENT);
+        world_run(TICK);
+    }
+    assert_true(world_await(a) <= 3 * TICK);
+}
+
+static void busy_tenants_take_equal_turns(void **state)
+{
+    (void)state;
+    struct model *a = world_start(LARGE), *b = world_start(LARGE);
+    a->ticks_run = 0;
+    world_run(21 * SECOND);
+    assert_in_range(a->books.evictions, 10, 11);
+    assert_in_range(b->books.evictions, 10, 11);
+    assert_in_range(a->ticks_run, 9500, 11000);
+    assert_in_range(b->ticks_run, 9500, 11000);
+}
+
+static void the_automatic_turn_is_forty_hand_overs(void **state)
+{
+    (void)state;
+    policy_set_turn(world.policy, POLICY_AUTOMATIC_TURN);
+    struct model *a = world_start(400 * MIB), *b = world_start(400 * MIB);
+    world_await(a);
+    uint64_t handover = (800 * MIB - ROOM_FOR_TWO) / EXTENT * TICK;
+    assert_in_range(world_await(b), 39 * handover, 44 * handover);
+}
+
+static void the_longest_idle_goes_first(void **state)
+{
+    (void)state;
+    struct model *a = world_start(140 * MIB), *b = world_start(140 * MIB);
+    struct model *c = world_start(140 * MIB);
+    b->busy = false;
+    world_run(SECOND);
+    c->busy = false;
+    world_run(3 * SECOND);
+    world_start(140 * MIB);
+    assert_int_equal(b->orders[WIRE_EVICT], 1);
+    assert_int_equal(a->orders[WIRE_EVICT] + c->orders[WIRE_EVICT], 0);
+}
+
+static void short_pauses_stop_costing_the_turn_but_two_seconds_always_do(void **state)
+{
+    (void)state;
+    policy_set_turn(world.policy, 3600 * SECOND);
+    struct model *loader = world_start(LARGE), *other = world_add(1, "");
+    model_grow(other, 0, LARGE);
+    for (int batch = 0; batch < 20; batch++) {
+        /* The other wants the card whenever the loader has it, but only for a moment. */
+        loader->busy = true;
+        world_await(loader);
+        world_run(200 * MILLISECOND);
+        loader->busy = false;
+        for (int tick = 0; tick < 600; tick++, world_run(TICK))
+            other->busy = other->books.gpus[0].swapped > 0;
+    }
+    assert_int_equal(loader->books.evictions, 1);
+    assert_true(world_await(other) < 1600 * MILLISECOND);
+}
+
+static void long_pauses_make_it_give_way_sooner(void **state)
+{
+    (void)state;
+    policy_set_turn(world.policy, 3600 * SECOND);
+    struct model *both[] = {world_start(LARGE), world_add(1, "")};
+    model_grow(both[1], 0, LARGE);
+    uint64_t waits[8];
+    for (size_t i = 0; i < COUNT_OF(waits); i++) {
+        both[i % 2]->busy = false;
+        both[1 - i % 2]->busy = true;
+        waits[i] = world_await(both[1 - i % 2]);
+        world_run(3 * SECOND);
+    }
+    assert_in_range(waits[0], 250 * MILLISECOND, 330 * MILLISECOND);
+    assert_in_range(waits[7], 100 * MILLISECOND, 180 * MILLISECOND);
+}
+
+static void nobody_is_evicted_until_all_can_be_had(void **state)
+{
+    (void)state;
+    struct model *idle = world_start(100 * MIB);
+    idle->busy = false;
+    world_run(3 * SECOND);
+    struct model *busy = world_start(LARGE), *waiter = world_add(1, "");
+    model_grow(waiter, 0, 400 * MIB);
+    world_run(900 * MILLISECOND);
+    assert_int_equal(idle->orders[WIRE_EVICT] + busy->orders[WIRE_EVICT], 0);
+    assert_in_range(busy->orders[WIRE_PROBE], 900 / 50, 900 / 20);
+    assert_int_equal(world_view(waiter).state, POLICY_WAITING);
+    assert_true(policy_waits_for(waiter->tenant, busy->tenant));
+    assert_true(world_await(waiter) < 300 * MILLISECOND);
+}
+
+static void a_holder_grows_first_but_gets_no_longer_turn(void **state)
+{
+    (void)state;
+    struct model *idle = world_start(150 * MIB);
+    idle->busy = false;
+    world_run(3 * SECOND);
+    struct model *holder = world_start(LARGE), *waiter = world_add(1, "");
+    model_grow(waiter, 0, 400 * MIB);
+    world_run(700 * MILLISECOND);
+    assert_true(world_grow(holder, 0, 100 * MIB) < 100 * MILLISECOND);
+    assert_true(world_await(waiter) < 450 * MILLISECOND);
+}
+
+static void a_later_waiter_that_fits_runs_unprotected(void **state)
+{
+    (void)state;
+    world_start(LARGE);
+    struct model *early = world_add(1, "");
+    model_grow(early, 0, 460 * MIB);
+    world_run(800 * MILLISECOND);
+    struct model *late = world_start(100 * MIB);
+    assert_true(model_waits(early));
+    assert_true(world_await(early) < 400 * MILLISECOND);
+    assert_int_equal(late->books.evictions, 1);
+}
+
+static void waiters_go_in_order_but_a_capture_goes_first(void **state)
+{
+    (void)state;
+    world_start(LARGE);
+    struct model *first = world_add(1, ""), *second = world_add(1, "");
+    struct model *capturer = world_add(1, "");
+    struct model *asking[] = {first, second, capturer}, *served[] = {capturer, first, second};
+    capturer->capturing = true;
+    for (size_t i = 0; i < COUNT_OF(asking); i++) {
+        asking[i]->busy = true;
+        model_grow(asking[i], 0, LARGE);
+        world_run(10 * TICK);
+    }
+    for (size_t i = 0; i < COUNT_OF(served); i++) {
+        world_await(served[i]);
+        capturer->capturing = false;
+        for (size_t later = i + 1; later < COUNT_OF(served); later++)
+            assert_true(model_grows(served[later]));
+    }
+}
+
+static void the_status_tells_running_from_idle(void **state)
+{
+    (void)state;
+    struct model *a = world_start(100 * MIB);
+    assert_int_equal(world_view(a).state, POLICY_RUNNING);
+    a->busy = false;
+    world_run(300 * MILLISECOND);
+    assert_int_equal(world_view(a).state, POLICY_RUNNING);
+    world_run(300 * MILLISECOND);
+    assert_int_equal(world_view(a).state, POLICY_IDLE);
+}
+
+static struct model *add_rank(unsigned gpu, const char *gang, uint64_t bytes)
+{
+    struct model *rank = world_add(1U << gpu, gang);
+    rank->busy = true;
+    world_grow(rank, gpu, bytes);
+    return rank;
+}
+
+static void a_victim_gang_is_drained_whole_and_comes_back_whole(void **state)
+{
+    (void)state;
+    struct model *a0 = add_rank(0, "a", LARGE), *a1 = add_rank(1, "a", LARGE);
+    struct model *other = world_add(3, "");
+    world_grow(other, 0, LARGE);
+    assert_int_equal(a0->orders[WIRE_DRAIN], 1);
+    assert_int_equal(a0->orders[WIRE_EVICT], 1);
+    assert_int_equal(a1->orders[WIRE_DRAIN], 1);
+    assert_int_equal(a1->orders[WIRE_REOPEN], 1);
+
+    a1->busy = false;
+    world_grow(other, 1, LARGE);
+    assert_true(a0->books.gpus[0].swapped && a1->books.gpus[1].swapped);
+    world_await(a0);
+    world_run(100 * MILLISECOND);
+    assert_int_equal(a1->books.gpus[1].swapped, 0);
+}
+
+static void mates_spill_and_never_evict_one_another(void **state)
+{
+    (void)state;
+    struct model *a = world_start(LARGE), *b = world_add(1, "");
+    policy_join_gangs(world.policy, a->tenant, b->tenant);
+    world_grow(b, 0, LARGE);
+    world_run(30 * SECOND);
+    assert_int_equal(b->books.gpus[0].spilled, 2 * LARGE - ROOM_FOR_TWO);
+    assert_int_equal(a->orders[WIRE_EVICT] + b->orders[WIRE_EVICT] + b->orders[WIRE_RECALL], 0);
+}
+
+static void a_gang_name_holds_only_within_an_identity(void **state)
+{
+    (void)state;
+    struct model *a = add_rank(0, "same", LARGE), *b = world_add(1, "");
+    policy_leave(world.policy, b->tenant, world.now);
+    model_reconnect(b);
+    b->tenant = policy_join(world.policy, b, 2, "same", 1, world.now);
+    world_grow(b, 0, LARGE);
+    assert_int_equal(a->books.evictions, 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WORLD_TEST(alone_it_gets_a_step_more_and_no_timer_runs),
+        WORLD_TEST(the_extra_step_leaves_the_headroom),
+        WORLD_TEST(unused_room_is_trimmed_and_nobody_is_evicted_for_headroom),
+        WORLD_TEST(an_eviction_frees_the_shortfall_and_the_headroom),
+        WORLD_TEST(the_swap_in_overlaps_the_eviction_and_nothing_is_sampled),
+        WORLD_TEST(busy_tenants_take_equal_turns),
+        WORLD_TEST(the_automatic_turn_is_forty_hand_overs),
+        WORLD_TEST(the_longest_idle_goes_first),
+        WORLD_TEST(short_pauses_stop_costing_the_turn_but_two_seconds_always_do),
+        WORLD_TEST(long_pauses_make_it_give_way_sooner),
+        WORLD_TEST(nobody_is_evicted_until_all_can_be_had),
+        WORLD_TEST(a_holder_grows_first_but_gets_no_longer_turn),
+        WORLD_TEST(a_later_waiter_that_fits_runs_unprotected),
+        WORLD_TEST(waiters_go_in_order_but_a_capture_goes_first),
+        WORLD_TEST(the_status_tells_running_from_idle),
+        WORLD_TEST(a_victim_gang_is_drained_whole_and_comes_back_whole),
+        WORLD_TEST(mates_spill_and_never_evict_one_another),
+        WORLD_TEST(a_gang_name_holds_only_within_an_identity),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
