@@ -23,10 +23,10 @@ struct CUctx_st {
     bool active;
     unsigned retains; /* of a primary context */
     unsigned flags;
+    CUfunc_cache cache_config;
     _Atomic CUresult fault; /* sticky */
     unsigned peers;         /* a bit for each device whose memory it may reach */
     size_t limits[CU_LIMIT_MAX];
-    CUfunc_cache cache_config;
     uint64_t stack_bytes;
     struct heap *heap;
     LIST_HEAD(, CUstream_st) streams;

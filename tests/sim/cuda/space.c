@@ -229,8 +229,9 @@ static void grant(struct reach *reach, uint64_t address, uint64_t size, unsigned
 
     reach->lowest = min_u64(reach->lowest, address);
     reach->highest = max_u64(reach->highest, address + size);
-    for (uint64_t at = address, end; at < address + size; at = end) {
-        struct mapping *mapping = space_find(at, 1);
+    struct mapping *mapping;
+    for (uint64_t at = address, end; at < address + size && (mapping = space_find(at, 1));
+         at = end) {
         end = min_u64(range_end(&mapping->range), address + size);
         backing_touch(mapping->backing, view_of(mapping->range.start), at - mapping->range.start,
                       end - at, use & SPACE_OVERWRITE);

@@ -163,7 +163,7 @@ API cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc *righ
     ENTER(ENTRY_PLAIN);
     REQUIRE(is_run(address, size));
     for (uint64_t at = address; at < address + size;) {
-        struct mapping *mapping = find_mapping(at);
+        struct mapping *mapping = space_find(at, 1);
         unsigned char access[MAX_GPUS + 1];
         memcpy(access, mapping->access, sizeof(access));
         TRY(device_set_access(access, rights, count));
