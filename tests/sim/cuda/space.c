@@ -109,7 +109,7 @@ static void close_holes(const struct reach *ended, const struct range *mapped)
 {
     for (struct hole *hole = LIST_FIRST(&holes), *next; hole; hole = next) {
         next = LIST_NEXT(hole, link);
-        if (ended ? hole->reach != ended : !range_overlaps(&hole->range, mapped))
+        if (hole->reach != ended && !(mapped && range_overlaps(&hole->range, mapped)))
             continue;
         inspect(hole);
         LIST_REMOVE(hole, link);
