@@ -2,6 +2,7 @@
 
 #include "world.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define SUM(model, field) \
@@ -120,7 +121,8 @@ static void answer(struct model *model, enum wire_outcome outcome)
 {
     model->books.order_done = model->order.serial;
     model->books.outcome = outcome;
-    strcpy(model->books.detail, outcome == WIRE_NO_HOST ? "no swap file" : "");
+    snprintf(model->books.detail, sizeof(model->books.detail), "%s",
+             outcome == WIRE_NO_HOST ? "no swap file" : "");
     model->drained = model->order.kind == WIRE_DRAIN && outcome == WIRE_DONE;
     model->stage = NO_ORDER;
 }

@@ -22,6 +22,7 @@ struct mail {
     size_t first, count;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped for the reader */
 struct model {
     /* A test sets these. */
     bool busy;    /* its program makes calls */
