@@ -1,6 +1,8 @@
 """Fixtures that give a test its own machine. COTENANT_BUILD names the build folder."""
 
 import os
+import subprocess
+import tempfile
 
 import pytest
 from harness import Machine, SimulatedMachine, have_gpu
@@ -43,3 +45,13 @@ def real_machine(request):
 def any_machine(request):
     """Runs the test on both."""
     return request.getfixturevalue("real_machine" if request.param == "real" else "machine")
+
+
+@pytest.fixture
+def swap_dir():
+    """An empty folder on a disk."""
+    with tempfile.TemporaryDirectory(prefix="cotenant-test-", dir="/var/tmp") as folder:
+        kind = subprocess.check_output(["stat", "-f", "-c", "%T", folder], text=True).strip()
+        if kind in ("tmpfs", "ramfs"):
+            pytest.skip("needs /var/tmp on a disk")
+        yield folder

@@ -31,6 +31,7 @@ OUT_OF_MEMORY = 2
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("COTENANT_BUILD") or ROOT / "build").resolve()
 COTENANT = BUILD / "bin" / "cotenant"
+DAEMON = BUILD / "bin" / "cotenantd"
 LIBRARY = BUILD / "lib" / "libcotenant.so"
 PROGRAMS = BUILD / "tests"
 
@@ -65,11 +66,37 @@ def have_gpu() -> bool:
         return False
 
 
-def is_alive(pid: int) -> bool:
+def process_state(pid: int) -> str:
+    """The letter that ps shows; "Z" also for a process that is gone."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
     except OSError:
-        return False
+        return "Z"
+
+
+def is_alive(pid: int) -> bool:
+    return process_state(pid) != "Z"
+
+
+def proc_fields(path: object) -> dict[str, str]:
+    """The first word of each value in a file such as /proc/meminfo."""
+    pairs = (line.partition(":") for line in Path(str(path)).read_text().splitlines())
+    return {name: next(iter(value.split()), "") for name, _, value in pairs}
+
+
+def footprint(pid: int) -> dict[str, int]:
+    """What a process could leak. Simulated device memory, and the descriptors of it, are left out."""
+    fields = proc_fields(f"/proc/{pid}/status")
+    descriptors = 0
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            descriptors += "/memfd:" not in os.readlink(link)
+    return {
+        "descriptors": descriptors,
+        "threads": int(fields["Threads"]),
+        "mappings": Path(f"/proc/{pid}/maps").read_text().count("\n"),
+        "memory": int(fields["RssAnon"]) * 1024,
+    }
 
 
 class Child:
@@ -102,6 +129,13 @@ class Child:
         assert self.process.stdin
         self.process.stdin.write(f"{line}\n".encode())
 
+    def has_line(self) -> bool:
+        """Whether read_line would not wait."""
+        return self.returncode is not None or self.stdout.count("\n") > self._lines_read
+
+    def signal(self, number: int) -> None:
+        self.process.send_signal(number)
+
     def read_line(self, timeout: float = TIMEOUT) -> str:
         """The next whole line of its standard output."""
 
@@ -131,7 +165,8 @@ class Child:
     def end(self) -> None:
         """SIGTERM comes first, so that a program can say where it hangs."""
         for number, patience in (signal.SIGTERM, 2.0), (signal.SIGKILL, 20.0):
-            self.process.send_signal(number)
+            self.signal(number)
+            self.signal(signal.SIGCONT)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self.wait(patience)
                 return
@@ -168,6 +203,11 @@ class Workload:
         buffer = int(self.ask("alloc", size)["buffer"])
         self.ask("fill")
         return buffer
+
+    def stop_spinning(self) -> None:
+        self.send("verify")
+        self.reply()
+        self.reply()
 
     def free_bytes(self) -> int:
         return int(self.ask("meminfo")["free"])
@@ -275,9 +315,16 @@ class Machine:
             peer = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
         return int(struct.unpack("3i", peer)[0]) or None
 
-    def end_daemon(self) -> None:
+    def start_daemon(self, *options: object, prefix: Sequence[object] = ()) -> Child:
+        """Starts one in the foreground, and waits until it answers."""
+        child = self.spawn(*prefix, DAEMON, *options)
+        self.wait_until(self.daemon_pid, "the daemon")
+        self.status()
+        return child
+
+    def end_daemon(self, number: int = signal.SIGTERM) -> None:
         if pid := self.daemon_pid():
-            os.kill(pid, signal.SIGTERM)
+            os.kill(pid, number)
             try:
                 wait_until(lambda: not is_alive(pid), "the daemon to end", 5)
             except TimeoutError:

@@ -11,19 +11,37 @@
  *   fill          rewrites every buffer with fresh data
  *   verify        "intact": whether every buffer holds what was last written
  *   spin          verifies and fills until the next line arrives: "intact", "times" of progress
+ *   hang          launches a kernel that runs until `release`, and does not wait for it
+ *   release
+ *   pair RANK FILE  becomes rank 0 or 1 of two that share that file of one page, all zeros
+ *   meet          runs a kernel that waits for the other rank's: "intact" unless it gave up
+ *   catch         handles SIGUSR1 and SIGUSR2, if it does not yet: how many were "caught"
+ *   reopen BYTES  closes all descriptors but the driver's, and opens sockets that hold those bytes
+ *   sockets       "intact": whether those sockets are open and hold just that
  */
 #include "driver/support/gpu.h"
 
 #include "common/clock.h"
 
+#include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define MAX_BUFFERS 1024
 #define SPIN_RESOLUTION (50 * MILLISECOND)
+#define KERNEL_PATIENCE (120 * SECOND)
+#define MEETING_BYTES 4096
+#define MOST_DESCRIPTORS 1024
+#define SOCKET_PAIRS 16
 
 struct buffer {
     CUdeviceptr address; /* zero once freed */
@@ -146,7 +164,111 @@ static void do_spin(void)
     print_intact(intact);
 }
 
-static CUresult carry_out(const char *verb, size_t number)
+static uint64_t *latch;
+
+static CUresult do_hang(void)
+{
+    CUdeviceptr address;
+    MUST(cuMemHostAlloc((void **)&latch, sizeof(*latch), CU_MEMHOSTALLOC_DEVICEMAP));
+    MUST(cuMemHostGetDevicePointer(&address, latch, 0));
+    *latch = 0;
+    return gpu_launch(gpu.await, NULL, address, sizeof(*latch), KERNEL_PATIENCE);
+}
+
+static CUresult do_release(void)
+{
+    REQUIRE(latch);
+    __atomic_store_n(latch, 1, __ATOMIC_RELEASE);
+    return cuStreamSynchronize(NULL);
+}
+
+/* Each meeting has a word for each rank. */
+static struct {
+    CUdeviceptr next, end;
+    size_t rank;
+} meeting;
+
+static CUresult do_pair(size_t rank, const char *path)
+{
+    int file = open(path, O_RDWR | O_CLOEXEC);
+    REQUIRE(file >= 0 && rank < 2);
+    void *words = mmap(NULL, MEETING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    close(file);
+    REQUIRE(words != MAP_FAILED);
+    MUST(cuMemHostRegister(words, MEETING_BYTES, CU_MEMHOSTREGISTER_DEVICEMAP));
+    MUST(cuMemHostGetDevicePointer(&meeting.next, words, 0));
+    meeting.end = meeting.next + MEETING_BYTES;
+    meeting.rank = rank;
+    return CUDA_SUCCESS;
+}
+
+static void do_meet(void)
+{
+    REQUIRE(meeting.next < meeting.end);
+    *gpu.flag = 0;
+    MUST(gpu_launch(gpu.fill, NULL, meeting.next + 8 * meeting.rank, 8, 1));
+    MUST(gpu_launch(gpu.await, NULL, meeting.next + 8 * (1 - meeting.rank), 8, KERNEL_PATIENCE));
+    MUST(cuStreamSynchronize(NULL));
+    meeting.next += 16;
+    print_intact(!*gpu.flag);
+}
+
+static atomic_int caught;
+
+static void count_signal(int number)
+{
+    (void)number;
+    caught++;
+}
+
+static void do_catch(void)
+{
+    static bool handled;
+    if (!handled) {
+        signal(SIGUSR1, count_signal);
+        signal(SIGUSR2, count_signal);
+    }
+    handled = true;
+    printf("\"caught\": %d, ", caught);
+}
+
+static int sockets[2 * SOCKET_PAIRS];
+static size_t socket_bytes;
+
+/* No program survives closing these, with cotenant or without. */
+static bool is_the_drivers(int descriptor)
+{
+    char link[64], target[PATH_MAX] = "";
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", descriptor);
+    return readlink(link, target, sizeof(target) - 1) > 0 &&
+           (strstr(target, "/memfd:") || strstr(target, "/machine") || strstr(target, "nvidia"));
+}
+
+static void do_reopen(size_t bytes)
+{
+    for (int descriptor = STDERR_FILENO + 1; descriptor < MOST_DESCRIPTORS; descriptor++)
+        if (!is_the_drivers(descriptor))
+            close(descriptor);
+    for (size_t i = 0; i < COUNT_OF(sockets); i += 2)
+        REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, &sockets[i]) == 0);
+    for (size_t i = 0; i < COUNT_OF(sockets) * bytes; i++)
+        REQUIRE(write(sockets[i / bytes], "x", 1) == 1);
+    socket_bytes = bytes;
+}
+
+static bool sockets_intact(void)
+{
+    bool intact = true;
+    for (size_t i = 0; i < COUNT_OF(sockets); i++) {
+        int unread = -1;
+        struct pollfd ended = {.fd = sockets[i], .events = POLLRDHUP};
+        ioctl(sockets[i], FIONREAD, &unread);
+        intact &= EQUAL(unread, socket_bytes) && EQUAL(poll(&ended, 1, 0), 0);
+    }
+    return intact;
+}
+
+static CUresult carry_out(const char *verb, size_t number, const char *text)
 {
     if (!strcmp(verb, "context"))
         return do_context(number);
@@ -160,12 +282,26 @@ static CUresult carry_out(const char *verb, size_t number)
         return launch_and_wait(gpu.add);
     if (!strcmp(verb, "deep"))
         return launch_and_wait(gpu.deep);
+    if (!strcmp(verb, "hang"))
+        return do_hang();
+    if (!strcmp(verb, "release"))
+        return do_release();
+    if (!strcmp(verb, "pair"))
+        return do_pair(number, text);
     if (!strcmp(verb, "fill"))
         fill_all();
     else if (!strcmp(verb, "verify"))
         print_intact(all_intact());
     else if (!strcmp(verb, "spin"))
         do_spin();
+    else if (!strcmp(verb, "meet"))
+        do_meet();
+    else if (!strcmp(verb, "catch"))
+        do_catch();
+    else if (!strcmp(verb, "reopen"))
+        do_reopen(number);
+    else if (!strcmp(verb, "sockets"))
+        print_intact(sockets_intact());
     else
         check_fail(CHECK_PLACE, "a known command");
     return CUDA_SUCCESS;
@@ -175,13 +311,17 @@ int main(void)
 {
     setvbuf(stdin, NULL, _IONBF, 0);               /* so that poll sees the next line */
     last_seed = (uint64_t)(getpid() % 4096) << 16; /* no two workloads write the same data */
-    char line[64];
+    char line[PATH_MAX];
     while (fgets(line, sizeof(line), stdin)) {
-        char *argument = line, *verb = strsep(&argument, " \n");
+        line[strcspn(line, "\n")] = '\0';
+        char *text = line + strcspn(line, " "), *verb = line;
+        if (*text)
+            *text++ = '\0';
+        size_t number = strtoull(text, &text, 10);
         check_case("%s", verb);
         printf("{\"command\": \"%s\", ", verb);
         uint64_t start = clock_now();
-        CUresult status = carry_out(verb, argument ? strtoull(argument, NULL, 10) : 0);
+        CUresult status = carry_out(verb, number, text + strspn(text, " "));
         printf("\"status\": %d, \"seconds\": %.6f}\n", status,
                (double)(clock_now() - start) / SECOND);
     }

@@ -1,0 +1,80 @@
+"""Steps that the fault tests share."""
+
+import subprocess
+
+import pytest
+from harness import GIB, MIB, process_state
+
+
+def rivals(machine, first=None, second=None):
+    """Two tenants with nothing allocated, on a shrunk card, and a size of which only one fits.
+
+    `first` and `second` are the arguments of Machine.workload.
+    """
+    tenants = [machine.workload(**(how or {})) for how in (first, second)]
+    card = 100 * MIB if machine.simulated else 4 * GIB
+    machine.shrink(card)
+    return *tenants, card * 3 // 5 // (2 * MIB) * 2 * MIB
+
+
+def await_figures(machine, tenant, **expected):
+    """Waits until the tenant's entry in the status has these values."""
+    seen = {}
+
+    def arrived():
+        entries = [t for t in machine.status()["tenants"] if t["pid"] == tenant.pid and t["gpus"]]
+        for entry in entries:
+            seen.update({key: {**entry["gpus"][0], **entry}[key] for key in expected})
+        return entries and seen == expected
+
+    try:
+        machine.wait_until(arrived, f"{expected} of {tenant.pid}", 20)
+    except TimeoutError as error:
+        raise AssertionError(f"{error}; last seen {seen}") from None
+
+
+def await_stop(machine, tenant):
+    machine.wait_until(lambda: process_state(tenant.pid) == "T", f"{tenant.pid} to stop", 20)
+
+
+def check_ledger(machine, allocated):
+    """The daemon comes to list just the tenants that `allocated` maps to their bytes."""
+    expected = {tenant.pid: size for tenant, size in allocated.items()}
+
+    def is_right():
+        status = machine.status()
+        card = status["gpus"][0]
+        held = {t["pid"]: t["gpus"][0] for t in status["tenants"]}
+        if {pid: h["allocated_bytes"] for pid, h in held.items()} != expected:
+            return False
+        parts = "reserved_bytes", "tenant_bytes", "foreign_bytes", "free_bytes"
+        assert sum(card[part] for part in parts) == card["total_bytes"]
+        overheads = [h["overhead_bytes"] for h in held.values()]
+        resident = sum(h["resident_bytes"] for h in held.values())
+        if None in overheads:
+            return card["tenant_bytes"] >= resident
+        return card["tenant_bytes"] == resident + sum(overheads)
+
+    machine.wait_until(is_right, f"a ledger of {expected}", 20)
+
+
+def alternate(*tenants, rounds=2):
+    for tenant in tenants * rounds:
+        tenant.ask("verify")
+        tenant.ask("fill")
+
+
+def finish(*tenants):
+    for tenant in tenants:
+        tenant.ask("verify")
+        tenant.child.finish()
+
+
+def require(*command):
+    """Skips the test unless this machine allows the command."""
+    try:
+        result = subprocess.run(command, capture_output=True, text=True, timeout=30, check=False)
+    except FileNotFoundError:
+        pytest.skip(f"needs {command[0]}")
+    if result.returncode:
+        pytest.skip(f"this machine does not allow {command[0]}: {result.stderr.strip()}")

@@ -1,0 +1,114 @@
+"""No tenant dies or loses data with the daemon, and the next one rebuilds the ledger."""
+
+import shutil
+import signal
+import time
+
+import pytest
+from faults import alternate, await_figures, await_stop, check_ledger, finish, rivals
+from harness import LIBRARY, MIB
+
+
+def test_killed_with_tenants_swapped_out(any_machine):
+    machine = any_machine
+    first, second, size = rivals(machine)
+    for tenant in first, second:
+        tenant.hold(size)
+    machine.evict(second.pid)
+    before = {tenant: machine.tenant(tenant.pid) for tenant in (first, second)}
+    assert all(figures["swapped_bytes"] for figures in before.values())
+    old = machine.daemon_pid()
+    machine.end_daemon(signal.SIGKILL)
+
+    print(f"back in {second.ask('verify')['seconds']:.2f} s, with a daemon that it started")
+    check_ledger(machine, {first: size, second: size})
+    assert machine.daemon_pid() != old
+    await_figures(machine, second, resident_bytes=size, job_id=before[second]["job_id"])
+    for key in "swapped_bytes", "evictions", "copied_out_bytes":
+        assert machine.tenant(first.pid)[key] >= before[first][key]
+    alternate(first, second)
+    finish(first, second)
+
+
+def test_killed_during_hand_overs(any_machine):
+    """With the shortest turn, one hand-over follows another."""
+    machine = any_machine
+    *tenants, size = rivals(machine)
+    for tenant in tenants:
+        tenant.hold(size)
+    for tenant in tenants:
+        tenant.send("spin")
+
+    def evictions():
+        return min(machine.tenant(tenant.pid)["evictions"] for tenant in tenants)
+
+    for kill in range(3):
+        machine.cli("set", "--turn", "1ms")
+        enough = evictions() + 2
+        machine.wait_until(lambda enough=enough: evictions() >= enough, "hand-overs")
+        time.sleep(0.007 * kill)
+        machine.end_daemon(signal.SIGKILL)
+        check_ledger(machine, dict.fromkeys(tenants, size))
+    for tenant in tenants:
+        tenant.stop_spinning()
+    print(f"three daemons were killed in {evictions()} evictions of each tenant")
+    alternate(*tenants, rounds=1)
+    finish(*tenants)
+
+
+@pytest.mark.parametrize(
+    ("role", "step"),
+    [
+        ("giver", "cuMemcpyDtoHAsync:1"),
+        ("giver", "cuMemUnmap:3"),
+        ("taker", "cuMemcpyHtoDAsync:1"),
+        ("taker", "cuMemcpyHtoDAsync:3"),
+    ],
+)
+def test_killed_at_a_step_of_a_hand_over(machine, role, step):
+    """A tenant is held at that step while the daemon dies."""
+    held = {"env": {"COTENANT_SIM_SIGNAL": f"{step}:STOP"}}
+    taker, giver, size = rivals(machine, *([held, None] if role == "taker" else [None, held]))
+    taker.hold(size)
+    giver.hold(size)
+    taker.send("verify")
+    stopped = taker if role == "taker" else giver
+    await_stop(machine, stopped)
+    machine.end_daemon(signal.SIGKILL)
+    stopped.child.signal(signal.SIGCONT)
+
+    taker.reply()
+    alternate(giver, taker)
+    check_ledger(machine, {giver: size, taker: size})
+    finish(giver, taker)
+
+
+def test_a_resident_tenant_needs_no_daemon(machine):
+    tenant = machine.workload()
+    tenant.hold(50 * MIB)
+    machine.end_daemon(signal.SIGKILL)
+    alternate(tenant)
+    assert machine.daemon_pid() is None
+
+    machine.start_daemon()
+    check_ledger(machine, {tenant: 50 * MIB})
+    machine.evict(tenant.pid)
+    finish(tenant)
+
+
+def test_tenants_that_cannot_start_a_daemon_finish(machine):
+    """As in a container, the library has no cotenantd beside it or on its path."""
+    (machine.folder / "lib").mkdir()
+    env = {"LD_PRELOAD": shutil.copy(LIBRARY, machine.folder / "lib"), "PATH": machine.folder}
+    machine.start_daemon()
+    how = {"cotenant": False, "env": env}
+    first, second, size = rivals(machine, how, how)
+    for tenant in first, second:
+        tenant.hold(size)
+    machine.end_daemon(signal.SIGKILL)
+
+    alternate(first, second, rounds=1)
+    assert machine.daemon_pid() is None
+    machine.start_daemon()
+    check_ledger(machine, {first: size, second: size})
+    finish(first, second)

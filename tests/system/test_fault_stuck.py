@@ -1,0 +1,63 @@
+"""A holder that cannot be moved never blocks a waiter for good."""
+
+import signal
+
+from faults import await_figures, await_stop, check_ledger, finish, rivals
+
+# The promise is about 10 s. This leaves room for a loaded machine.
+PATIENCE = 20
+
+
+def outlast(machine, freeze, thaw):
+    holder, waiter, size = rivals(machine)
+    holder.hold(size)
+    freeze(holder)
+
+    waiter.timeout = PATIENCE
+    waited = waiter.ask("alloc", size)["seconds"]
+    waiter.ask("fill")
+    waiter.ask("verify")
+    waiter.send("spin")
+    figures = machine.tenant(waiter.pid)
+    print(f"the waiter ran after {waited:.1f} s, with {figures['spilled_bytes'] >> 20} MiB spilled")
+    assert figures["spilled_bytes"] > 0
+    # On a shrunk real card, the step of room that the holder keeps is most of what is left.
+    assert figures["spilled_bytes"] < size / 2 or not machine.simulated, "only the shortfall"
+    assert figures["resident_bytes"] + figures["spilled_bytes"] == size
+    await_figures(machine, holder, state="stuck", resident_bytes=size)
+    assert machine.tenant(holder.pid)["reason"]
+
+    thaw(holder)
+    await_figures(machine, waiter, spilled_bytes=0, resident_bytes=size)
+    waiter.stop_spinning()
+    check_ledger(machine, {holder: size, waiter: size})
+    finish(holder, waiter)
+
+
+def test_a_stopped_holder(any_machine):
+    def stop(holder):
+        holder.child.signal(signal.SIGSTOP)
+        await_stop(any_machine, holder)
+
+    outlast(any_machine, stop, lambda holder: holder.child.signal(signal.SIGCONT))
+
+
+def test_a_holder_whose_kernel_never_ends(machine):
+    outlast(machine, lambda holder: holder.ask("hang"), lambda holder: holder.ask("release"))
+
+
+def test_a_swapped_waiter_comes_back_spilled_and_is_recalled_when_the_holder_dies(machine):
+    waiter, holder, size = rivals(machine)
+    waiter.hold(size)
+    holder.hold(size)
+    holder.child.signal(signal.SIGSTOP)
+    await_stop(machine, holder)
+
+    waiter.timeout = PATIENCE
+    waiter.ask("verify")
+    assert machine.tenant(waiter.pid)["spilled_bytes"] > 0
+    waiter.ask("fill")
+    holder.child.signal(signal.SIGKILL)
+    await_figures(machine, waiter, spilled_bytes=0, resident_bytes=size)
+    check_ledger(machine, {waiter: size})
+    finish(waiter)
