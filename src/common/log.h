@@ -3,7 +3,12 @@
 
 #include <stdbool.h>
 
-enum log_level { LOG_ERROR, LOG_WARN, LOG_INFO, LOG_DEBUG };
+enum log_level {
+    LOG_ERROR,
+    LOG_WARN,
+    LOG_INFO,
+    LOG_DEBUG
+};
 
 /* Reads "error", "warn", "info" or "debug", in any letter case. */
 bool log_parse_level(const char *text, enum log_level *level);

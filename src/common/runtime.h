@@ -31,7 +31,8 @@ int runtime_connect(struct runtime *runtime, enum runtime_socket socket);
  */
 int runtime_connect_or_start(struct runtime *runtime, enum runtime_socket socket);
 
-/* For the daemon: makes the folders, takes the lock that it holds for life, and returns it or -1. */
+/* For the daemon: makes the folders, takes the lock that it holds for life, and returns it or -1.
+ */
 int runtime_claim(struct runtime *runtime);
 
 /*

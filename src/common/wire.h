@@ -21,6 +21,7 @@
 #define WIRE_NAME_SIZE 128
 #define WIRE_TEXT_SIZE 192
 #define WIRE_UUID_SIZE 16
+#define WIRE_SHARERS 16
 
 enum wire_type {
     WIRE_REFUSED = 1, /* daemon: why it hangs up */
@@ -51,6 +52,7 @@ struct wire_hello {
     char gang[WIRE_NAME_SIZE]; /* empty: none */
     uint32_t gpu_count;
     uint8_t uuids[MAX_GPUS][WIRE_UUID_SIZE];
+    uint32_t pid; /* in its own namespace, as its neighbours there know it */
 };
 
 struct wire_welcome {
@@ -115,6 +117,8 @@ struct wire_report {
 
     struct wire_holding gpus[MAX_GPUS];
     char detail[WIRE_TEXT_SIZE];
+    /* The latest processes whose memory it has opened, by the pids of their hellos; else zero. */
+    uint32_t sharers[WIRE_SHARERS];
 };
 
 /* A tenant with swapped extents starts to bring them in as each grant arrives. */
@@ -149,7 +153,8 @@ enum wire_order_kind {
      * whole extents, with a report after each. UINT64_MAX means everything.
      */
     WIRE_EVICT,
-    /* Drain, and stay closed until the next order, or a few seconds past the deadline. For gangs. */
+    /* Drain, and stay closed until the next order, or a few seconds past the deadline. For gangs.
+     */
     WIRE_DRAIN,
     /* End a WIRE_DRAIN without evicting. */
     WIRE_REOPEN,

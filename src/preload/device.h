@@ -11,6 +11,7 @@ struct device {
     bool managed;  /* and the daemon keeps a ledger for it */
     bool shareable;
     bool rdma;
+    bool decompresses; /* it has an engine for that, which our extents are not made for */
     int numa_node;
 };
 

@@ -3,9 +3,13 @@
 #include "common/log.h"
 #include "common/units.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 struct settings settings;
 
@@ -27,12 +31,55 @@ static void read_job(struct wire_hello *hello)
     else if (slurm)
         SET(hello->job_id, "slurm-%s", slurm);
     SET(hello->job_name, "%s", variable("COTENANT_NAME", program_invocation_short_name));
-    SET(hello->gang, "%s", variable("COTENANT_GANG", ""));
+}
+
+/* A launcher's only rank is no gang: its children, such as notebooks, take turns as usual. */
+static bool has_several(const char *count)
+{
+    return strcmp(variable(count, ""), "1") != 0;
+}
+
+/* MPICH names no job, but one process manager holds the other end of every rank's socket. */
+static int process_manager(void)
+{
+    struct ucred peer = {.pid = getppid()};
+    socklen_t size = sizeof(peer);
+    int socket = 0;
+    for (const char *digit = variable("PMI_FD", ""); isdigit(*digit) && socket < 1 << 20; digit++)
+        socket = socket * 10 + *digit - '0';
+    if (socket > 0)
+        getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return peer.pid ? peer.pid : getppid();
+}
+
+/* The ranks of one launch wait for one another, so they are a gang without being told. */
+static void read_gang(struct wire_hello *hello)
+{
+    const char *named = variable("COTENANT_GANG", NULL);
+    const char *port = variable("MASTER_PORT", NULL);
+    const char *run = variable("TORCHELASTIC_RUN_ID", NULL);
+    const char *mpi = variable("PMIX_NAMESPACE", variable("OMPI_MCA_ess_base_jobid", NULL));
+    const char *step = variable("SLURM_STEP_ID", NULL);
+    const char *tasks =
+        variable("SLURM_STEP_NUM_TASKS", NULL) ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
+    if (named)
+        SET(hello->gang, "%s", named);
+    else if ((run || (port && variable("WORLD_SIZE", NULL))) && has_several("WORLD_SIZE"))
+        SET(hello->gang, "torch %s %s %s", port ? port : "", run ? run : "",
+            variable("MASTER_ADDR", ""));
+    else if (step && has_several(tasks))
+        SET(hello->gang, "slurm %s.%s", variable("SLURM_JOB_ID", ""), step);
+    else if (mpi && has_several("OMPI_COMM_WORLD_SIZE") &&
+             (!step || variable("OMPI_COMM_WORLD_SIZE", NULL)))
+        SET(hello->gang, "mpi %s", mpi);
+    else if (variable("PMI_SIZE", NULL) && has_several("PMI_SIZE"))
+        SET(hello->gang, "pmi %d", process_manager());
 }
 
 void settings_read(void)
 {
     read_job(&settings.hello);
+    read_gang(&settings.hello);
     SET(settings.swap_dir, "%s", variable("COTENANT_SWAP_DIR", "/var/tmp"));
 
     settings.host_memory = UINT64_MAX;

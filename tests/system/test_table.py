@@ -7,7 +7,9 @@ import pytest
 from harness import LIBRARY, ROOT
 
 ROWS = re.findall(
-    r"^(PASS|GATED|HANDLED)\((\w+)", (ROOT / "src/preload/entry_points.def").read_text(), re.M
+    r"^(PASS|GATED|HANDLED)\((\w+)",
+    (ROOT / "src/preload/entry_points.def").read_text(),
+    re.MULTILINE,
 )
 NAMES = [name for _, name in ROWS]
 

@@ -1,10 +1,12 @@
 /* cuMemAlloc and its kin, and what the program is told about its memory. */
+#include "preload/hooks/allocations.h"
+
 #include "preload/capture.h"
 #include "preload/device.h"
 #include "preload/hooks/hooks.h"
-#include "preload/memory/allocation.h"
 #include "preload/memory/mapping.h"
 #include "preload/memory/pointer.h"
+#include "preload/memory/pool.h"
 #include "preload/memory/slots.h"
 #include "preload/swap/drain.h"
 #include "preload/swap/store.h"
@@ -14,11 +16,9 @@ struct request {
     size_t size;
 };
 
-/*
- * Allocating and freeing are refused, and ruin the capture, in some capture modes. A request that
- * can never be met makes the driver apply its own rules, and changes nothing else.
+/* A request that can never be met makes the driver apply its own rules, and changes nothing else.
  */
-static CUresult check_capture_rules(void)
+CUresult allocations_check_capture(void)
 {
     CUdeviceptr unused;
     CUresult result =
@@ -26,21 +26,41 @@ static CUresult check_capture_rules(void)
     return result == CUDA_ERROR_OUT_OF_MEMORY ? CUDA_SUCCESS : result;
 }
 
+CUresult allocations_finish_freeing(void)
+{
+    CUresult result = drain_freed();
+    store_collect();
+    return result;
+}
+
+CUresult allocations_admit(admit_attempt *attempt, void *request)
+{
+    CUresult result = admit_allocation(attempt, request);
+    if (result != CUDA_ERROR_OUT_OF_MEMORY || !LOCKED(pool_free_idle()))
+        return result;
+    allocations_finish_freeing();
+    return admit_allocation(attempt, request);
+}
+
 static CUresult allocate(void *argument, struct need *need)
 {
     const struct request *request = argument;
     struct context *context = context_current();
-    if (!context || !device_is_managed(context->gpu))
+    if (!context || !device_is_managed(context->heap.gpu))
         return DRIVER(cuMemAlloc_v2)(request->address, request->size);
-    return allocation_create(context, request->size, need, request->address);
+    struct allocation *allocation;
+    CUresult result = allocation_create(&context->heap, request->size, need, &allocation);
+    if (result == CUDA_SUCCESS)
+        *request->address = allocation->span.start;
+    return result;
 }
 
 CUresult hook_cuMemAlloc_v2(CUdeviceptr *address, size_t size)
 {
     if (!address || size == 0)
         return DRIVER(cuMemAlloc_v2)(address, size);
-    CUresult result = check_capture_rules();
-    return result ? result : admit_allocation(allocate, &(struct request){address, size});
+    CUresult result = allocations_check_capture();
+    return result ? result : allocations_admit(allocate, &(struct request){address, size});
 }
 
 CUresult hook_cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, size_t height,
@@ -56,42 +76,24 @@ CUresult hook_cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t wid
     return result;
 }
 
-/* Frees it if it is ours. CUDA_ERROR_NOT_FOUND if the address is the driver's business. */
+/* CUDA_ERROR_NOT_FOUND if the address is the driver's business. */
 static CUresult free_own(CUdeviceptr address)
 {
-    memory_lock();
     struct allocation *allocation = allocation_at(address);
-    CUresult result = mapping_first(address, 1) ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_NOT_FOUND;
-    if (allocation && allocation->span.start == address && !(result = check_capture_rules()))
+    if (!allocation || allocation->span.start != address || allocation->import)
+        return mapping_first(address, 1) ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_NOT_FOUND;
+    CUresult result = allocations_check_capture();
+    if (result == CUDA_SUCCESS)
         allocation_free(allocation);
-    memory_unlock();
-    if (result)
-        return result;
-    result = drain_freed();
-    store_collect();
     return result;
 }
 
 CUresult hook_cuMemFree_v2(CUdeviceptr address)
 {
-    CUresult result = address ? free_own(address) : CUDA_ERROR_NOT_FOUND;
-    return result == CUDA_ERROR_NOT_FOUND ? DRIVER(cuMemFree_v2)(address) : result;
-}
-
-static CUresult free_async(CUdeviceptr address, CUstream stream)
-{
-    CUresult result = free_own(address);
-    return result == CUDA_ERROR_NOT_FOUND ? DRIVER(cuMemFreeAsync)(address, stream) : result;
-}
-
-CUresult hook_cuMemFreeAsync(CUdeviceptr address, CUstream stream)
-{
-    return free_async(address, hook_stream(stream, false));
-}
-
-CUresult hook_cuMemFreeAsync_ptsz(CUdeviceptr address, CUstream stream)
-{
-    return free_async(address, hook_stream(stream, true));
+    CUresult result = LOCKED(free_own(address));
+    if (result == CUDA_ERROR_NOT_FOUND)
+        return DRIVER(cuMemFree_v2)(address);
+    return result ? result : allocations_finish_freeing();
 }
 
 CUresult hook_cuMemGetInfo_v2(size_t *free, size_t *total)

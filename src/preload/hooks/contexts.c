@@ -5,7 +5,7 @@
 #include "preload/capture.h"
 #include "preload/device.h"
 #include "preload/hooks/hooks.h"
-#include "preload/memory/allocation.h"
+#include "preload/memory/pool.h"
 #include "preload/swap/store.h"
 
 /* A context that we do not know would not be drained, so one that cannot be noted is refused. */
@@ -70,7 +70,8 @@ static CUresult finish_ending(CUresult result, struct context *ended)
 {
     if (result == CUDA_SUCCESS && ended) {
         capture_close_all_in(ended->handle);
-        allocation_destroy_all(ended);
+        pool_forget_context(ended);
+        allocation_destroy_all(&ended->heap);
         block_forget_registrar(ended);
         context_remove(ended);
     }
@@ -163,7 +164,7 @@ static CUresult set_peer(CUresult result, CUcontext peer, bool open)
     memory_lock();
     struct context *own = context_current(), *other = context_find(peer);
     if (own && other)
-        result = allocation_set_peer(other, own->gpu, open);
+        result = allocation_set_peer(&other->heap, own->heap.gpu, open);
     memory_unlock();
     return result;
 }

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "preload/room/room.h"
+#include "preload/swap/store.h"
 #include "preload/tenant/admit.h"
 
 #define PASS(name)
@@ -21,12 +23,25 @@ static inline CUstream hook_stream(CUstream stream, bool per_thread)
 }
 
 /* Evaluates a call into memory/ under its lock. Causes no swap-in. */
-#define LOCKED(call)              \
-    ({                            \
-        memory_lock();            \
-        CUresult locked = (call); \
-        memory_unlock();          \
-        locked;                   \
+#define LOCKED(call)                 \
+    ({                               \
+        memory_lock();               \
+        __auto_type locked = (call); \
+        memory_unlock();             \
+        locked;                      \
+    })
+
+/*
+ * The same for a call that may release memory, and natively does not wait for the program's work.
+ * Freeing a host copy would, so with work possibly queued that is left for the next drain or free.
+ */
+#define RELEASING(call)                                       \
+    ({                                                        \
+        bool drained = gate_is_closed() && room_is_evicted(); \
+        CUresult released = LOCKED(call);                     \
+        if (drained)                                          \
+            store_collect();                                  \
+        released;                                             \
     })
 
 /* Evaluates a call into memory/ with nothing swapped. */

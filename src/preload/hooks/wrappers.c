@@ -29,11 +29,10 @@ void *wrapper_of(enum entry entry)
 
 /* Numbered in octal: enough for a driver whose resolver gives no exported address at all. */
 #define EACH_8(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
-#define EACH_64(X, n)                                                               \
-    EACH_8(X, n##0)                                                                 \
-    EACH_8(X, n##1)                                                                 \
-    EACH_8(X, n##2) EACH_8(X, n##3) EACH_8(X, n##4) EACH_8(X, n##5) EACH_8(X, n##6) \
-        EACH_8(X, n##7)
+#define EACH_64(X, n) \
+    EACH_8(X, n##0)   \
+    EACH_8(X, n##1)   \
+    EACH_8(X, n##2) EACH_8(X, n##3) EACH_8(X, n##4) EACH_8(X, n##5) EACH_8(X, n##6) EACH_8(X, n##7)
 #define EACH_SPARE(X) \
     EACH_64(X, 00)    \
     EACH_64(X, 01)    \

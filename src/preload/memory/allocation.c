@@ -7,11 +7,16 @@
 static struct span_map allocations;
 static struct allocation *freed;
 
-static CUresult create_mapped(struct context *context, uint64_t size, struct need *need,
+uint64_t allocation_capacity_for(uint64_t size)
+{
+    return round_up(size, size <= SLAB_LARGEST ? SLOT_BYTES : PAGE_BYTES);
+}
+
+static CUresult create_mapped(struct heap *heap, uint64_t size, struct need *need,
                               struct mapping **mapping)
 {
-    CUmemAllocationProp properties = device_extent_properties(context->gpu);
-    uint64_t card = devices[context->gpu].total;
+    CUmemAllocationProp properties = device_extent_properties(heap->gpu);
+    uint64_t card = devices[heap->gpu].total;
     if (size > card) /* and so the rounding cannot wrap */
         return CUDA_ERROR_OUT_OF_MEMORY;
     size = round_up(size, PAGE_BYTES);
@@ -19,7 +24,7 @@ static CUresult create_mapped(struct context *context, uint64_t size, struct nee
     CUresult result = block_create(&properties, size, scale_extent(card), need, &block);
     if (result)
         return result;
-    if ((result = mapping_create_own(block, context->peers, mapping)))
+    if ((result = mapping_create_own(block, heap->peers, mapping)))
         block_destroy(block);
     if (result == CUDA_ERROR_OUT_OF_MEMORY) { /* the driver's page tables need memory too */
         need->bytes = size;
@@ -28,17 +33,16 @@ static CUresult create_mapped(struct context *context, uint64_t size, struct nee
     return result;
 }
 
-static CUresult place(struct allocation *allocation, struct need *need)
+static CUresult place(struct allocation *allocation, uint64_t size, struct need *need)
 {
-    struct context *context = allocation->context;
-    uint64_t size = allocation->span.size;
+    struct heap *heap = allocation->heap;
     bool small = size <= SLAB_LARGEST;
-    struct slab *slab = small ? slab_find(context, size) : NULL;
+    struct slab *slab = small ? slab_find(heap, size) : NULL;
     if (!slab) {
-        CUresult result = create_mapped(context, size, need, &allocation->mapping);
+        CUresult result = create_mapped(heap, size, need, &allocation->mapping);
         if (result)
             return result;
-        if (small && !(slab = slab_create(context, allocation->mapping))) {
+        if (small && !(slab = slab_create(heap, allocation->mapping))) {
             block_destroy(allocation->mapping->block);
             return CUDA_ERROR_OUT_OF_MEMORY;
         }
@@ -46,39 +50,52 @@ static CUresult place(struct allocation *allocation, struct need *need)
     allocation->slab = slab;
     if (slab)
         allocation->mapping = slab->mapping;
+    allocation->capacity = allocation_capacity_for(size);
     allocation->span.start = slab ? slab_take(slab, size) : allocation->mapping->span.start;
     return CUDA_SUCCESS;
 }
 
-static void destroy(struct allocation *allocation)
+/* Takes over memory that is in place. */
+static CUresult enrol(struct allocation *placed, uint64_t size)
 {
-    if (allocation->slab)
-        slab_give(allocation->slab, allocation->span.start, allocation->span.size);
-    else
-        block_destroy(allocation->mapping->block);
-    LIST_REMOVE(allocation, link);
-    free(allocation);
+    placed->hidden = true;
+    placed->heap->held += placed->capacity;
+    LIST_INSERT_HEAD(&placed->heap->allocations, placed, link);
+    if (allocation_revive(placed, size))
+        return CUDA_SUCCESS;
+    allocation_destroy(placed);
+    return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult allocation_create(struct context *context, uint64_t size, struct need *need,
-                           CUdeviceptr *address)
+CUresult allocation_create(struct heap *heap, uint64_t size, struct need *need,
+                           struct allocation **allocation)
 {
-    struct allocation *allocation = malloc(sizeof(*allocation));
-    if (!allocation)
+    if (!(*allocation = calloc(1, sizeof(**allocation))))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    *allocation = (struct allocation){.span.size = size, .context = context, .id = block_next_id()};
-    CUresult result = place(allocation, need);
+    (*allocation)->heap = heap;
+    CUresult result = place(*allocation, size, need);
+    if (result == CUDA_SUCCESS)
+        return enrol(*allocation, size);
+    free(*allocation);
+    return result;
+}
+
+CUresult allocation_import(struct heap *heap, struct block *block, struct span part,
+                           struct import *import, struct allocation **allocation)
+{
+    struct mapping *mapping;
+    CUresult result = mapping_create_own(block, heap->peers, &mapping);
+    if (!result && !(*allocation = malloc(sizeof(**allocation))))
+        result = CUDA_ERROR_OUT_OF_MEMORY;
     if (result) {
-        free(allocation);
+        block_destroy(block);
         return result;
     }
-    LIST_INSERT_HEAD(&context->allocations, allocation, link);
-    if (!span_insert(&allocations, &allocation->span)) {
-        destroy(allocation);
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    }
-    *address = allocation->span.start;
-    return CUDA_SUCCESS;
+    **allocation = (struct allocation){
+        .span.start = mapping->span.start + part.start, .heap = heap, .mapping = mapping};
+    if (!(result = enrol(*allocation, part.size)))
+        (*allocation)->import = import;
+    return result;
 }
 
 struct allocation *allocation_at(CUdeviceptr address)
@@ -86,10 +103,59 @@ struct allocation *allocation_at(CUdeviceptr address)
     return span_at(&allocations, address);
 }
 
+void allocation_hide(struct allocation *allocation)
+{
+    if (allocation->hidden)
+        return;
+    span_remove(&allocations, &allocation->span);
+    allocation->heap->used -= allocation->span.size;
+    allocation->hidden = true;
+}
+
+bool allocation_revive(struct allocation *allocation, uint64_t size)
+{
+    allocation->span.size = size;
+    if (!span_insert(&allocations, &allocation->span))
+        return false;
+    allocation->heap->used += size;
+    allocation->hidden = false;
+    allocation->id = block_next_id();
+    allocation->sync_memops = true;
+    return true;
+}
+
+void allocation_destroy(struct allocation *allocation)
+{
+    allocation_hide(allocation);
+    if (allocation->slab)
+        slab_give(allocation->slab, allocation->span.start, allocation->capacity);
+    else
+        block_destroy(allocation->mapping->block);
+    if (allocation->import)
+        allocation->import->on_destroy(allocation->import);
+    allocation->heap->held -= allocation->capacity;
+    LIST_REMOVE(allocation, link);
+    free(allocation);
+}
+
+void allocation_destroy_all(struct heap *heap)
+{
+    for (struct allocation **link = &freed; *link;) {
+        if ((*link)->heap == heap)
+            *link = (*link)->next_freed;
+        else
+            link = &(*link)->next_freed;
+    }
+    for (struct allocation *allocation = LIST_FIRST(&heap->allocations), *next; allocation;
+         allocation = next) {
+        next = LIST_NEXT(allocation, link);
+        allocation_destroy(allocation);
+    }
+}
+
 void allocation_free(struct allocation *allocation)
 {
-    span_remove(&allocations, &allocation->span);
-    allocation->freed = true;
+    allocation_hide(allocation);
     allocation->next_freed = freed;
     freed = allocation;
 }
@@ -105,36 +171,19 @@ void allocation_destroy_chain(struct allocation *chain)
 {
     for (struct allocation *next; chain; chain = next) {
         next = chain->next_freed;
-        destroy(chain);
+        allocation_destroy(chain);
     }
 }
 
-void allocation_destroy_all(struct context *context)
+CUresult allocation_set_peer(struct heap *heap, int gpu, bool open)
 {
-    for (struct allocation **link = &freed; *link;) {
-        if ((*link)->context == context)
-            *link = (*link)->next_freed;
-        else
-            link = &(*link)->next_freed;
-    }
-    for (struct allocation *allocation = LIST_FIRST(&context->allocations), *next; allocation;
-         allocation = next) {
-        next = LIST_NEXT(allocation, link);
-        if (!allocation->freed)
-            span_remove(&allocations, &allocation->span);
-        destroy(allocation);
-    }
-}
-
-CUresult allocation_set_peer(struct context *context, int gpu, bool open)
-{
-    if (gpu == context->gpu)
+    if (gpu == heap->gpu)
         return CUDA_SUCCESS;
     CUmemAccess_flags flags =
         open ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_NONE;
-    context->peers = open ? context->peers | 1U << gpu : context->peers & ~(1U << gpu);
+    heap->peers = open ? heap->peers | 1U << gpu : heap->peers & ~(1U << gpu);
     struct allocation *allocation;
-    LIST_FOREACH (allocation, &context->allocations, link) {
+    LIST_FOREACH (allocation, &heap->allocations, link) {
         CUresult result = allocation->mapping->access[gpu] == flags
                               ? CUDA_SUCCESS
                               : mapping_set_access(allocation->mapping, gpu, flags);

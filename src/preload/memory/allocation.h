@@ -1,38 +1,61 @@
-/* What cuMemAlloc returns: a block of its own, or a part of a slab. */
+/* What cuMemAlloc and its kin return: a block of its own, or a part of a slab. */
 #pragma once
 
 #include "preload/memory/block.h"
-#include "preload/memory/context.h"
+#include "preload/memory/heap.h"
+
+#define ALLOCATION_TOKEN_SIZE 16
+
+/* Another process's allocation, opened through a legacy IPC handle. */
+struct import {
+    unsigned opens;
+    int gpu;                             /* where it lies */
+    void (*on_destroy)(struct import *); /* called under the memory lock */
+};
 
 struct allocation {
     struct span span; /* as large as was asked for */
-    struct context *context;
+    uint64_t capacity;
+    struct heap *heap;
     struct mapping *mapping;
     struct slab *slab;
+    struct import *import;
     uint64_t id;
     bool sync_memops;
-    LIST_ENTRY(allocation) link; /* in its context, until it is destroyed */
+    uint8_t token[ALLOCATION_TOKEN_SIZE]; /* of its IPC handle; zero until one is asked for */
+    LIST_ENTRY(allocation) link;          /* in its heap, until it is destroyed */
 
-    /* Freed by the program, and waiting for the work that may still use it. */
-    bool freed;
+    bool hidden; /* freed by the program, though queued work may still use it */
     struct allocation *next_freed;
 };
 
-CUresult allocation_create(struct context *context, uint64_t size, struct need *need,
-                           CUdeviceptr *address);
+/* What an allocation of that size takes. */
+uint64_t allocation_capacity_for(uint64_t size);
+
+CUresult allocation_create(struct heap *heap, uint64_t size, struct need *need,
+                           struct allocation **allocation);
+
+/* For a part of an imported block, which it takes over even if it fails. */
+CUresult allocation_import(struct heap *heap, struct block *block, struct span part,
+                           struct import *import, struct allocation **allocation);
 
 /* The live allocation that holds the address, or NULL. */
 struct allocation *allocation_at(CUdeviceptr address);
 
-/* From now on the program does not know it. Its memory stays until allocation_destroy. */
+/* From now on the program does not know it; or knows it again, as a new one. */
+void allocation_hide(struct allocation *allocation);
+bool allocation_revive(struct allocation *allocation, uint64_t size);
+
+/* No work may still use it. */
+void allocation_destroy(struct allocation *allocation);
+void allocation_destroy_all(struct heap *heap);
+
+/* Hides it, and leaves it for whoever next waits for the program's work. */
 void allocation_free(struct allocation *allocation);
 
-/* Hands over all that are freed, chained by `next_freed`. */
+/* Hands over all that were left so, chained by `next_freed`. */
 struct allocation *allocation_take_freed(void);
 void allocation_destroy_chain(struct allocation *freed);
 
-/* For a context that is gone. */
-void allocation_destroy_all(struct context *context);
-
-/* Opens the allocations of a context, present and future, to another GPU, or closes them. */
-CUresult allocation_set_peer(struct context *context, int gpu, bool open);
+/* Opens the allocations of a heap, present and future, to another GPU, or closes them. */
+CUresult allocation_set_peer(struct heap *heap, int gpu, bool open);

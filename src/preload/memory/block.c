@@ -142,13 +142,45 @@ static void drop_extent(struct extent *extent, struct room_change *change)
     }
 }
 
+static void release_imported(struct extent *extents, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        DRIVER(cuMemRelease)(extents[i].handle);
+    free(extents);
+}
+
+struct block *block_import(int gpu, struct extent *extents, size_t count)
+{
+    struct block *block = malloc(sizeof(*block));
+    if (!block) {
+        release_imported(extents, count);
+        return NULL;
+    }
+    *block = (struct block){.gpu = gpu,
+                            .id = block_next_id(),
+                            .imported = true,
+                            .extents = extents,
+                            .extent_count = count};
+    for (size_t i = 0; i < count; block->size += extents[i++].size) {
+        extents[i].block = block;
+        extents[i].offset = block->size;
+        extents[i].place = RESIDENT;
+    }
+    return block;
+}
+
 void block_destroy(struct block *block)
 {
+    while (!LIST_EMPTY(&block->mappings))
+        mapping_destroy(LIST_FIRST(&block->mappings));
+    if (block->imported) {
+        release_imported(block->extents, block->extent_count);
+        free(block);
+        return;
+    }
     int large = is_large(block->gpu, block->size);
     if (large)
         room_note((struct room_change){.gpu = block->gpu, .changing = 1});
-    while (!LIST_EMPTY(&block->mappings))
-        mapping_destroy(LIST_FIRST(&block->mappings));
     struct room_change change = {.gpu = block->gpu, .changing = -large};
     for (size_t i = 0; i < block->extent_count; i++)
         drop_extent(&block->extents[i], &change);
@@ -157,16 +189,25 @@ void block_destroy(struct block *block)
     room_note(change);
 }
 
-void block_fix(struct block *block)
+static void count_fixed(const struct block *block, int64_t sign)
 {
-    if (block->fixed)
-        return;
-    block->fixed = true;
     struct room_change change = {.gpu = block->gpu};
     for (size_t i = 0; i < block->extent_count; i++)
         if (block->extents[i].place == RESIDENT)
-            change.fixed += (int64_t)block->extents[i].size;
+            change.fixed += sign * (int64_t)block->extents[i].size;
     room_note(change);
+}
+
+void block_fix(struct block *block)
+{
+    if (!block->imported && block->fixed++ == 0)
+        count_fixed(block, 1);
+}
+
+void block_unfix(struct block *block)
+{
+    if (--block->fixed == 0)
+        count_fixed(block, -1);
 }
 
 static void forget_registrar(struct host_copy *copy, const struct context *context)

@@ -43,7 +43,6 @@ struct mapping {
     struct block *block;
     enum mapping_owner owner;
     uint64_t id;
-    bool sync_memops;
     uint8_t access[MAX_GPUS]; /* CUmemAccess_flags */
     LIST_ENTRY(mapping) link;
 };
@@ -55,7 +54,8 @@ struct block {
     uint64_t id;
     CUmemAllocationProp properties;
     unsigned references; /* handles that the program has not released */
-    bool fixed;          /* somebody outside holds its memory, so it cannot move */
+    unsigned fixed;      /* holders outside this process; while there are any, it cannot move */
+    bool imported;       /* another tenant's, and in no list or books of ours */
     struct extent *extents;
     size_t extent_count;
     LIST_HEAD(, mapping) mappings;
@@ -75,8 +75,12 @@ CUresult block_create(const CUmemAllocationProp *properties, uint64_t size, uint
 /* Takes its mappings with it. No work may still use it. */
 void block_destroy(struct block *block);
 
-/* From now on it stays where it is. Nothing of it may be swapped. */
+/* Takes over the extents and their handles, even if it fails for want of host memory. */
+struct block *block_import(int gpu, struct extent *extents, size_t count);
+
+/* It stays where it is until as many calls of block_unfix. Nothing of it may be swapped. */
 void block_fix(struct block *block);
+void block_unfix(struct block *block);
 
 /* Hands over the host copies of destroyed blocks, to be freed outside the lock. */
 struct host_copy *block_take_discarded(void);

@@ -40,7 +40,7 @@ struct context *context_find(CUcontext handle)
 struct context *context_primary(int gpu)
 {
     struct context *context = first;
-    while (context && !(context->primary && context->gpu == gpu))
+    while (context && !(context->primary && context->heap.gpu == gpu))
         context = context->next;
     return context;
 }
@@ -73,7 +73,7 @@ struct context *context_add(CUcontext handle, int gpu, bool primary)
     if (!context)
         return NULL;
     context->handle = handle;
-    context->gpu = gpu;
+    context->heap = (struct heap){.gpu = gpu, .context = handle};
     context->primary = primary;
     context->next = first;
     if (primary)
@@ -90,7 +90,7 @@ void context_remove(struct context *context)
     while (*place != context)
         place = &(*place)->next;
     *place = context->next;
-    room_note((struct room_change){.gpu = context->gpu, .contexts = -1});
+    room_note((struct room_change){.gpu = context->heap.gpu, .contexts = -1});
     free(context);
 }
 
@@ -145,8 +145,29 @@ struct context *context_current(void)
 CUresult context_for_copies(int gpu, struct context **context)
 {
     *context = first;
-    while (*context && (*context)->gpu != gpu)
+    while (*context && (*context)->heap.gpu != gpu)
         *context = (*context)->next;
     CUresult result = *context ? context_equip(*context) : retain_primary(gpu, context);
     return result ? result : DRIVER(cuCtxSetCurrent)((*context)->handle);
+}
+
+CUresult context_lend_event(struct context *context, CUevent *event)
+{
+    *event = context->spare_count > 0 ? context->spare_events[--context->spare_count] : NULL;
+    if (*event)
+        return CUDA_SUCCESS;
+    struct driver_thread before = driver_borrow_thread();
+    CUresult result = DRIVER(cuCtxSetCurrent)(context->handle);
+    if (result || (result = make_event(event)))
+        *event = NULL;
+    driver_return_thread(before);
+    return result;
+}
+
+void context_return_event(struct context *context, CUevent event)
+{
+    if (context->spare_count < CONTEXT_SPARE_EVENTS)
+        context->spare_events[context->spare_count++] = event;
+    else
+        DRIVER(cuEventDestroy_v2)(event);
 }

@@ -2,31 +2,28 @@
 #pragma once
 
 #include "preload/driver.h"
-
-#include <sys/queue.h>
+#include "preload/memory/heap.h"
 
 /* Copies queued ahead on one GPU: enough to keep the link busy while extents are unmapped. */
 #define CONTEXT_COPY_DEPTH 8
 
-/* Slabs are sorted by the power of two of their longest free run. */
-#define CONTEXT_SLAB_CLASSES 13
+/* Events that are kept for the next fence. */
+#define CONTEXT_SPARE_EVENTS 256
 
 struct context {
     CUcontext handle;
-    int gpu;
     bool primary;
-    unsigned retains;       /* of a primary context, as far as we have seen them */
-    _Atomic uint32_t peers; /* a bit for each GPU that may reach this context's allocations */
+    unsigned retains; /* of a primary context, as far as we have seen them */
+    struct heap heap;
     struct context *_Atomic next;
-
-    LIST_HEAD(, allocation) allocations;
-    LIST_HEAD(, slab) slabs[CONTEXT_SLAB_CLASSES];
 
     /* Ours, and gone with the context. Made early, because later the card may be full. */
     bool equipped;
     CUstream stream;
     CUevent copied[CONTEXT_COPY_DEPTH];
     CUevent drained;
+    CUevent spare_events[CONTEXT_SPARE_EVENTS];
+    size_t spare_count;
 };
 
 /*
@@ -55,3 +52,6 @@ CUresult context_equip(struct context *context);
 
 /* Makes a context of `gpu` current for our copies, retaining the primary one if there is none. */
 CUresult context_for_copies(int gpu, struct context **context);
+
+CUresult context_lend_event(struct context *context, CUevent *event);
+void context_return_event(struct context *context, CUevent event);

@@ -38,9 +38,11 @@ static const struct span *range_of(const struct target *target)
     return target->allocation ? &target->allocation->span : &target->mapping->span;
 }
 
-static bool *sync_memops_of(const struct target *target)
+static unsigned access_from_here(const struct mapping *mapping)
 {
-    return target->allocation ? &target->allocation->sync_memops : &target->mapping->sync_memops;
+    CUdevice gpu = mapping->block->gpu;
+    DRIVER(cuCtxGetDevice)(&gpu);
+    return gpu < MAX_GPUS ? mapping->access[gpu] : 0;
 }
 
 CUresult pointer_get_range(CUdeviceptr *base, size_t *size, CUdeviceptr address)
@@ -49,18 +51,13 @@ CUresult pointer_get_range(CUdeviceptr *base, size_t *size, CUdeviceptr address)
     enum whose whose = look_up(address, &target);
     if (whose != OURS)
         return DRIVER(cuMemGetAddressRange_v2)(base, size, for_driver(whose, address));
+    if (!target.allocation && !access_from_here(target.mapping))
+        return CUDA_ERROR_NOT_FOUND;
     if (base)
         *base = range_of(&target)->start;
     if (size)
         *size = range_of(&target)->size;
     return CUDA_SUCCESS;
-}
-
-static unsigned access_from_here(const struct mapping *mapping)
-{
-    CUdevice gpu = mapping->block->gpu;
-    DRIVER(cuCtxGetDevice)(&gpu);
-    return gpu < MAX_GPUS ? mapping->access[gpu] : 0;
 }
 
 /* The program's own mappings lie in a reservation, which is what the driver calls their range. */
@@ -78,26 +75,33 @@ static CUresult answer(const struct target *target, void *data, CUpointer_attrib
     const struct allocation *allocation = target->allocation;
     const struct mapping *mapping = target->mapping;
     const struct block *block = mapping->block;
+    bool plain = allocation && !allocation->import && !allocation->heap->pool;
     if (!data)
         return CUDA_ERROR_INVALID_VALUE;
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-        return ANSWER(void *, allocation ? allocation->context->handle : NULL);
+        return ANSWER(void *, allocation ? allocation->heap->context : NULL);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
         return ANSWER(unsigned, CU_MEMORYTYPE_DEVICE);
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+        if (!allocation && !access_from_here(mapping))
+            return CUDA_ERROR_INVALID_VALUE;
         return ANSWER(CUdeviceptr, address);
+    case CU_POINTER_ATTRIBUTE_P2P_TOKENS:
+        memset(data, 0, sizeof(CUDA_POINTER_ATTRIBUTE_P2P_TOKENS));
+        return CUDA_SUCCESS;
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
-        return ANSWER(unsigned, *sync_memops_of(target) ? 1U : 0U);
+        return ANSWER(unsigned, !allocation || allocation->sync_memops);
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
         return ANSWER(uint64_t, allocation ? allocation->id : mapping->id);
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
-    case CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE:
         return ANSWER(unsigned, 0);
+    case CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE:
+        return ANSWER(unsigned, plain && !devices[block->gpu].decompresses);
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-        return ANSWER(int, block->gpu);
+        return ANSWER(int, allocation && allocation->import ? allocation->import->gpu : block->gpu);
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-        return ANSWER(unsigned, allocation ? 1U : 0U);
+        return ANSWER(unsigned, plain);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
         if (!allocation)
             return ask_about_reservation(data, attribute, address);
@@ -109,20 +113,21 @@ static CUresult answer(const struct target *target, void *data, CUpointer_attrib
     case CU_POINTER_ATTRIBUTE_MAPPED:
         return ANSWER(unsigned, 1);
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
-        return ANSWER(unsigned, allocation ? 0 : block->properties.requestedHandleTypes);
+        return ANSWER(uint64_t, allocation ? 0 : block->properties.requestedHandleTypes);
     case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
-        return ANSWER(unsigned, block->properties.allocFlags.gpuDirectRDMACapable);
+        return ANSWER(unsigned,
+                      (plain || !allocation) && block->properties.allocFlags.gpuDirectRDMACapable);
     case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
         return ANSWER(unsigned, access_from_here(mapping));
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
-        return ANSWER(void *, NULL);
+        return ANSWER(void *, allocation ? allocation->heap->pool : NULL);
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
         return ANSWER(size_t, mapping->span.size);
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
         return ANSWER(CUdeviceptr, mapping->span.start);
     case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
         return ANSWER(uint64_t, block->id);
-    default: /* it has no host pointer; and tokens, or anything newer, we cannot know */
+    default: /* it has no host pointer; and anything newer we cannot know */
         return CUDA_ERROR_INVALID_VALUE;
     }
 }
@@ -144,12 +149,15 @@ CUresult pointer_get_attributes(unsigned count, CUpointer_attribute *attributes,
     if (whose != OURS || count == 0 || !attributes || !data)
         return DRIVER(cuPointerGetAttributes)(count, attributes, data, for_driver(whose, address));
     for (unsigned i = 0; i < count; i++) {
-        CUresult result = CUDA_SUCCESS;
-        if (attributes[i] == CU_POINTER_ATTRIBUTE_HOST_POINTER && data[i])
-            *(void **)data[i] = NULL;
-        else
-            result = answer(&target, data[i], attributes[i], address);
-        if (result)
+        CUpointer_attribute attribute = attributes[i];
+        if (!data[i] || attribute == CU_POINTER_ATTRIBUTE_P2P_TOKENS)
+            return CUDA_ERROR_INVALID_VALUE;
+        CUresult result = answer(&target, data[i], attribute, address);
+        /* Here, unlike when it is asked alone, a pointer that there is not is null. */
+        if (result && (attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER ||
+                       attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER))
+            memset(data[i], 0, sizeof(CUdeviceptr));
+        else if (result)
             return result;
     }
     return CUDA_SUCCESS;
@@ -166,7 +174,7 @@ CUresult pointer_set_attribute(const void *value, CUpointer_attribute attribute,
         return CUDA_ERROR_INVALID_VALUE;
     if (!target.allocation)
         return CUDA_ERROR_NOT_SUPPORTED;
-    *sync_memops_of(&target) = *(const unsigned *)value != 0;
+    target.allocation->sync_memops = *(const unsigned *)value != 0;
     return CUDA_SUCCESS;
 }
 
@@ -177,11 +185,12 @@ CUresult pointer_get_access(unsigned long long *flags, const CUmemLocation *loca
     enum whose whose = look_up(address, &target);
     if (whose != OURS)
         return DRIVER(cuMemGetAccess)(flags, location, for_driver(whose, address));
-    if (!flags || !location || target.allocation)
+    if (!flags || !location)
         return CUDA_ERROR_INVALID_VALUE;
     bool of_gpu = location->type == CU_MEM_LOCATION_TYPE_DEVICE;
     if (of_gpu && (location->id < 0 || location->id >= device_count))
         return CUDA_ERROR_INVALID_VALUE;
-    *flags = of_gpu ? target.mapping->access[location->id] : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    *flags = of_gpu && !target.allocation ? target.mapping->access[location->id]
+                                          : CU_MEM_ACCESS_FLAGS_PROT_NONE;
     return CUDA_SUCCESS;
 }

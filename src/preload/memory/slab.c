@@ -17,7 +17,7 @@ static void file(struct slab *slab)
 {
     slab->longest_run = slots_longest_run(&slab->slots);
     if (slab->longest_run > 0)
-        LIST_INSERT_HEAD(&slab->context->slabs[class_of(slab->longest_run)], slab, link);
+        LIST_INSERT_HEAD(&slab->heap->slabs[class_of(slab->longest_run)], slab, link);
 }
 
 static void mark(struct slab *slab, unsigned first, uint64_t size, bool used)
@@ -28,11 +28,11 @@ static void mark(struct slab *slab, unsigned first, uint64_t size, bool used)
     file(slab);
 }
 
-struct slab *slab_find(struct context *context, uint64_t size)
+struct slab *slab_find(struct heap *heap, uint64_t size)
 {
     unsigned count = slots_for(size);
-    for (int rank = class_of(count); rank < CONTEXT_SLAB_CLASSES; rank++) {
-        struct slab *slab = LIST_FIRST(&context->slabs[rank]);
+    for (int rank = class_of(count); rank < HEAP_SLAB_CLASSES; rank++) {
+        struct slab *slab = LIST_FIRST(&heap->slabs[rank]);
         for (int tries = 0; slab && tries < TRIES; tries++, slab = LIST_NEXT(slab, link))
             if (slab->longest_run >= count)
                 return slab;
@@ -40,11 +40,11 @@ struct slab *slab_find(struct context *context, uint64_t size)
     return NULL;
 }
 
-struct slab *slab_create(struct context *context, struct mapping *mapping)
+struct slab *slab_create(struct heap *heap, struct mapping *mapping)
 {
     struct slab *slab = calloc(1, sizeof(*slab));
     if (slab) {
-        slab->context = context;
+        slab->heap = heap;
         slab->mapping = mapping;
         file(slab);
     }

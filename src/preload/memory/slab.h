@@ -2,13 +2,13 @@
 #pragma once
 
 #include "preload/memory/block.h"
-#include "preload/memory/context.h"
+#include "preload/memory/heap.h"
 #include "preload/memory/slots.h"
 
 #define SLAB_LARGEST (PAGE_BYTES / 2)
 
 struct slab {
-    struct context *context;
+    struct heap *heap;
     struct mapping *mapping;
     struct slots slots;
     unsigned longest_run;
@@ -16,10 +16,10 @@ struct slab {
 };
 
 /* One with room for `size`, or NULL. */
-struct slab *slab_find(struct context *context, uint64_t size);
+struct slab *slab_find(struct heap *heap, uint64_t size);
 
 /* Takes over the mapping's block. NULL if the host is out of memory. */
-struct slab *slab_create(struct context *context, struct mapping *mapping);
+struct slab *slab_create(struct heap *heap, struct mapping *mapping);
 
 CUdeviceptr slab_take(struct slab *slab, uint64_t size);
 void slab_give(struct slab *slab, CUdeviceptr address, uint64_t size);

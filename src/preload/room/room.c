@@ -9,6 +9,8 @@
 #include "preload/link.h"
 #include "preload/room/state.h"
 
+#include <string.h>
+
 struct room_state room = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 uint64_t room_needed(int gpu)
@@ -228,4 +230,26 @@ struct wire_report room_books(void)
     struct wire_report books = room.books;
     room_unlock();
     return books;
+}
+
+bool room_is_evicted(void)
+{
+    room_lock();
+    bool evicted = room_any_swapped();
+    room_unlock();
+    return evicted;
+}
+
+void room_note_sharer(int pid)
+{
+    if (pid <= 0)
+        return;
+    room_lock();
+    uint32_t *sharers = room.books.sharers;
+    size_t i = 0;
+    while (i + 1 < WIRE_SHARERS && sharers[i] != (uint32_t)pid)
+        i++;
+    memmove(sharers + 1, sharers, i * sizeof(*sharers));
+    sharers[0] = (uint32_t)pid;
+    room_publish_and_unlock();
 }

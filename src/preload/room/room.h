@@ -37,3 +37,9 @@ void room_trim(void);
 
 /* A copy of the books. */
 struct wire_report room_books(void);
+
+/* Whether any extent is swapped, and so no work is queued. */
+bool room_is_evicted(void);
+
+/* Tells the daemon that this process holds memory of that one, which makes them a gang. */
+void room_note_sharer(int pid);

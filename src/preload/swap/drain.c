@@ -2,6 +2,7 @@
 
 #include "preload/capture.h"
 #include "preload/gate.h"
+#include "preload/memory/context.h"
 #include "preload/room/orders.h"
 #include "preload/thread.h"
 
@@ -143,9 +144,11 @@ uint64_t drain_idle_time(void)
 
 static bool may_use_any(const struct context *context, const struct allocation *freed)
 {
-    for (; freed; freed = freed->next_freed)
-        if (freed->context == context || (freed->context->peers >> context->gpu & 1))
+    for (int gpu = context->heap.gpu; freed; freed = freed->next_freed) {
+        const struct heap *heap = freed->heap;
+        if (heap == &context->heap || (heap->pool && heap->gpu == gpu) || (heap->peers >> gpu & 1))
             return true;
+    }
     return false;
 }
 

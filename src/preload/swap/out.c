@@ -2,9 +2,9 @@
 
 #include "common/clock.h"
 #include "common/units.h"
-#include "preload/memory/allocation.h"
 #include "preload/memory/extent.h"
 #include "preload/memory/mapping.h"
+#include "preload/memory/pool.h"
 #include "preload/room/orders.h"
 #include "preload/room/room.h"
 #include "preload/swap/disk.h"
@@ -225,6 +225,7 @@ void swap_drop_kept(void)
 
 void swap_tidy(void)
 {
+    pool_free_idle();
     allocation_destroy_chain(allocation_take_freed());
     store_free_chain(block_take_discarded());
 }

@@ -18,6 +18,5 @@ CUresult swap_out_merged(struct block *block);
 /* Frees the host copies that are kept behind resident extents. */
 void swap_drop_kept(void);
 
-/* Lets go of what the program freed during a capture, when there was no way to wait for its work.
- */
+/* Lets go of all that the program has freed, which is better than copying it. */
 void swap_tidy(void);

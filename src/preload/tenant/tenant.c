@@ -11,6 +11,7 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 _Atomic enum tenant_mode tenant_mode;
 
@@ -37,6 +38,7 @@ static const char *join(char error[LINK_ERROR_SIZE])
     if (device_survey() != CUDA_SUCCESS)
         return "the driver does not list its GPUs";
     settings_read();
+    hello->pid = (uint32_t)getpid();
     hello->gpu_count = (uint32_t)device_count;
     for (int gpu = 0; gpu < device_count; gpu++)
         memcpy(hello->uuids[gpu], devices[gpu].uuid, WIRE_UUID_SIZE);

@@ -1,0 +1,13 @@
+/* What the hooks of cuMemAlloc and of the stream-ordered calls share. */
+#pragma once
+
+#include "preload/tenant/admit.h"
+
+/* Allocating and freeing are refused, and ruin the capture, in some capture modes. */
+CUresult allocations_check_capture(void);
+
+/* admit_allocation, and before failing once more with the pools' idle memory released. */
+CUresult allocations_admit(admit_attempt *attempt, void *request);
+
+/* Waits for the work that may use what the program has freed, and lets go of it. */
+CUresult allocations_finish_freeing(void);

@@ -1,0 +1,156 @@
+/* The calls that let another process or device hold the program's memory, which then cannot move.
+ */
+#include "preload/hooks/allocations.h"
+#include "preload/hooks/hooks.h"
+#include "preload/ipc/exporter.h"
+#include "preload/ipc/importer.h"
+#include "preload/memory/handle.h"
+#include "preload/memory/mapping.h"
+#include "preload/tenant/agent.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+/*
+ * Exchanges the program's handle for the real one, and fixes its block for good.
+ * CUDA_ERROR_NOT_READY if the block must be merged first.
+ */
+static CUresult try_real_handle(CUmemGenericAllocationHandle *handle, unsigned type)
+{
+    struct block *block = handle_find(*handle);
+    if (!block)
+        return CUDA_SUCCESS;
+    if ((block->properties.requestedHandleTypes & type) != type)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (block->extent_count > 1)
+        return block->fixed ? CUDA_ERROR_NOT_SUPPORTED : CUDA_ERROR_NOT_READY;
+    block_fix(block);
+    *handle = block->extents[0].handle;
+    return CUDA_SUCCESS;
+}
+
+static CUresult real_handle(CUmemGenericAllocationHandle *handle, unsigned type)
+{
+    CUresult result;
+    while ((result = ADMITTED(try_real_handle(handle, type))) == CUDA_ERROR_NOT_READY)
+        if ((result = agent_merge(*handle)))
+            break;
+    return result;
+}
+
+CUresult hook_cuMemExportToShareableHandle(void *shareable, CUmemGenericAllocationHandle handle,
+                                           CUmemAllocationHandleType type, unsigned long long flags)
+{
+    CUresult result = real_handle(&handle, type);
+    if (result || (result = DRIVER(cuMemExportToShareableHandle)(shareable, handle, type, flags)))
+        return result;
+    /* The owner travels with the descriptor, and without O_ASYNC gets no signal. */
+    if (type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
+        fcntl(*(int *)shareable, F_SETOWN, getpid());
+    return CUDA_SUCCESS;
+}
+
+CUresult hook_cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *shareable,
+                                             CUmemAllocationHandleType type)
+{
+    CUresult result = DRIVER(cuMemImportFromShareableHandle)(handle, shareable, type);
+    if (result == CUDA_SUCCESS && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
+        room_note_sharer(fcntl((int)(intptr_t)shareable, F_GETOWN));
+    return result;
+}
+
+CUresult hook_cuMulticastBindMem(CUmemGenericAllocationHandle group, size_t group_offset,
+                                 CUmemGenericAllocationHandle handle, size_t offset, size_t size,
+                                 unsigned long long flags)
+{
+    CUresult result = real_handle(&handle, 0);
+    return result ? result
+                  : DRIVER(cuMulticastBindMem)(group, group_offset, handle, offset, size, flags);
+}
+
+static CUresult fix_range(CUdeviceptr address, size_t size)
+{
+    CUdeviceptr end = address + size;
+    for (struct mapping *mapping; (mapping = mapping_first(address, less_u64(end, address)));
+         address = span_end(&mapping->span))
+        block_fix(mapping->block);
+    return CUDA_SUCCESS;
+}
+
+CUresult hook_cuMulticastBindAddr(CUmemGenericAllocationHandle group, size_t group_offset,
+                                  CUdeviceptr address, size_t size, unsigned long long flags)
+{
+    CUresult result = ADMITTED(fix_range(address, size));
+    return result ? result : DRIVER(cuMulticastBindAddr)(group, group_offset, address, size, flags);
+}
+
+CUresult hook_cuMemGetHandleForAddressRange(void *handle, CUdeviceptr address, size_t size,
+                                            CUmemRangeHandleType type, unsigned long long flags)
+{
+    CUresult result = ADMITTED(fix_range(address, size));
+    return result ? result
+                  : DRIVER(cuMemGetHandleForAddressRange)(handle, address, size, type, flags);
+}
+
+static CUresult get_ipc_handle(CUipcMemHandle *bytes, CUdeviceptr address)
+{
+    if (!mapping_first(address, 1))
+        return DRIVER(cuIpcGetMemHandle)(bytes, address);
+    struct allocation *allocation = allocation_at(address);
+    struct ipc_handle handle;
+    CUresult result =
+        allocation && bytes ? exporter_make_handle(allocation, &handle) : CUDA_ERROR_INVALID_VALUE;
+    if (result == CUDA_SUCCESS)
+        memcpy(memset(bytes, 0, sizeof(*bytes)), &handle, sizeof(handle));
+    return result;
+}
+
+CUresult hook_cuIpcGetMemHandle(CUipcMemHandle *bytes, CUdeviceptr address)
+{
+    return LOCKED(get_ipc_handle(bytes, address));
+}
+
+static CUresult open_ipc_handle(__typeof__(cuIpcOpenMemHandle) *real, CUdeviceptr *address,
+                                const CUipcMemHandle *bytes, unsigned flags)
+{
+    struct ipc_handle handle;
+    memcpy(&handle, bytes, sizeof(handle));
+    if (handle.magic != IPC_MAGIC)
+        return WITH_ROOM(ADMIT_CURRENT_GPU, real(address, *bytes, flags));
+    if (!address || flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (exporter_is_this_process(&handle))
+        return CUDA_ERROR_INVALID_CONTEXT;
+    return WITH_ROOM(ADMIT_CURRENT_GPU, importer_open(&handle, address));
+}
+
+CUresult hook_cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle bytes, unsigned flags)
+{
+    return open_ipc_handle(DRIVER(cuIpcOpenMemHandle), address, &bytes, flags);
+}
+
+CUresult hook_cuIpcOpenMemHandle_v2(CUdeviceptr *address, CUipcMemHandle bytes, unsigned flags)
+{
+    return open_ipc_handle(DRIVER(cuIpcOpenMemHandle_v2), address, &bytes, flags);
+}
+
+/* CUDA_ERROR_NOT_FOUND if the address is the driver's business. */
+static CUresult close_own(CUdeviceptr address, bool *last)
+{
+    struct allocation *allocation = allocation_at(address);
+    if (!allocation || !allocation->import || allocation->span.start != address)
+        return mapping_first(address, 1) ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_NOT_FOUND;
+    if ((*last = --allocation->import->opens == 0))
+        allocation_free(allocation);
+    return CUDA_SUCCESS;
+}
+
+CUresult hook_cuIpcCloseMemHandle(CUdeviceptr address)
+{
+    bool last = false;
+    CUresult result = LOCKED(close_own(address, &last));
+    if (result == CUDA_ERROR_NOT_FOUND)
+        return DRIVER(cuIpcCloseMemHandle)(address);
+    return last ? allocations_finish_freeing() : result;
+}
