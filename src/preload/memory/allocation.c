@@ -120,7 +120,7 @@ bool allocation_revive(struct allocation *allocation, uint64_t size)
     allocation->heap->used += size;
     allocation->hidden = false;
     allocation->id = block_next_id();
-    allocation->sync_memops = true;
+    allocation->sync_memops = false;
     return true;
 }
 

@@ -88,10 +88,12 @@ static CUresult answer(const struct target *target, void *data, CUpointer_attrib
             return CUDA_ERROR_INVALID_VALUE;
         return ANSWER(CUdeviceptr, address);
     case CU_POINTER_ATTRIBUTE_P2P_TOKENS:
+        if (allocation)
+            target->allocation->sync_memops = true;
         memset(data, 0, sizeof(CUDA_POINTER_ATTRIBUTE_P2P_TOKENS));
         return CUDA_SUCCESS;
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
-        return ANSWER(unsigned, !allocation || allocation->sync_memops);
+        return ANSWER(unsigned, allocation && allocation->sync_memops);
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
         return ANSWER(uint64_t, allocation ? allocation->id : mapping->id);
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
