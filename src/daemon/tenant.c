@@ -136,12 +136,43 @@ static uint32_t match_gpus(struct tenant *tenant, const struct wire_hello *hello
     return managed;
 }
 
+/* A program that closes our descriptor connects anew, while its reader keeps the old link open. */
+static void drop_earlier_link(const struct tenant *tenant)
+{
+    pid_t pid = tenant->client->peer.pid;
+    struct tenant *other;
+    TAILQ_FOREACH (other, &tenants, link)
+        if (pid && other->client->peer.pid == pid && tenant->own_pid &&
+            other->own_pid == tenant->own_pid)
+            client_drop(other->client, NULL);
+}
+
+static bool has_opened(const struct tenant *importer, const struct tenant *exporter)
+{
+    for (size_t i = 0; i < WIRE_SHARERS && importer->report.sharers[i]; i++)
+        if (importer->report.sharers[i] == exporter->own_pid)
+            return true;
+    return false;
+}
+
+/* Both ways, since after a restart the two reconnect in either order. */
+static void join_sharers(struct tenant *tenant)
+{
+    struct tenant *other;
+    TAILQ_FOREACH (other, &tenants, link)
+        if (peer_identity(&tenant->client->peer) == peer_identity(&other->client->peer) &&
+            (has_opened(tenant, other) || has_opened(other, tenant)))
+            policy_join_gangs(daemon_policy, tenant->books, other->books);
+}
+
 static void greet(struct client *client, const struct wire_hello *hello)
 {
     struct tenant *tenant = calloc(1, sizeof(*tenant));
     struct wire_welcome welcome = {0};
     if (tenant) {
         tenant->client = client;
+        tenant->own_pid = hello->pid;
+        drop_earlier_link(tenant);
         name_job(tenant, hello);
         welcome.managed = match_gpus(tenant, hello);
         /* What is there before its context is made must not be taken for that context. */
@@ -156,6 +187,7 @@ static void greet(struct client *client, const struct wire_hello *hello)
     }
     client->state = tenant;
     TAILQ_INSERT_TAIL(&tenants, tenant, link);
+    join_sharers(tenant);
     client_introduce(client);
     send_message(client, WIRE_WELCOME, &welcome, sizeof(welcome));
     log_info("pid %d joined as \"%s\"", client->peer.pid, tenant->job_name);
@@ -164,6 +196,7 @@ static void greet(struct client *client, const struct wire_hello *hello)
 static void take_report(struct tenant *tenant, const struct wire_report *told)
 {
     struct wire_report *report = &tenant->report;
+    bool has_new_sharer = memcmp(report->sharers, told->sharers, sizeof(told->sharers)) != 0;
     *report = *told;
     memset(report->gpus, 0, sizeof(report->gpus));
     for (EACH_GPU(gpu, tenant->gpus))
@@ -171,6 +204,8 @@ static void take_report(struct tenant *tenant, const struct wire_report *told)
     if (!policy_report(daemon_policy, tenant->books, report, clock_now())) {
         *report = (struct wire_report){0};
         client_drop(tenant->client, "its report cannot be true");
+    } else if (has_new_sharer) {
+        join_sharers(tenant);
     }
 }
 

@@ -8,6 +8,7 @@ struct tenant {
     TAILQ_ENTRY(tenant) link;
     struct client *client;
     struct policy_tenant *books;
+    uint32_t own_pid;            /* as it says; it counts only within its identity */
     char job_id[WIRE_NAME_SIZE]; /* both are valid UTF-8 */
     char job_name[WIRE_NAME_SIZE];
     uint32_t gpus;              /* the ledgers that it sees */
