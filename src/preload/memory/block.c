@@ -65,8 +65,7 @@ static CUresult back(struct block *block, struct need *need)
         need->bytes = need->refused ? block->size : 0;
         while (made-- > 0)
             DRIVER(cuMemRelease)(block->extents[made].handle);
-        /* A driver that cannot spill has simply no memory to give. */
-        return extent->place == SPILLED ? CUDA_ERROR_OUT_OF_MEMORY : result;
+        return result;
     }
     return CUDA_SUCCESS;
 }

@@ -1,5 +1,6 @@
 #include "preload/memory/extent.h"
 
+#include "common/log.h"
 #include "preload/device.h"
 #include "preload/memory/mapping.h"
 
@@ -13,7 +14,16 @@ CUresult extent_make_handle(const struct extent *extent, enum place place,
         properties.requestedHandleTypes &= CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
         properties.allocFlags.gpuDirectRDMACapable = 0;
     }
-    return DRIVER(cuMemCreate)(handle, extent->size, &properties, 0);
+    CUresult result = DRIVER(cuMemCreate)(handle, extent->size, &properties, 0);
+    if (place != SPILLED || result == CUDA_SUCCESS || result == CUDA_ERROR_OUT_OF_MEMORY)
+        return result;
+    static bool told;
+    if (!told)
+        log_warn(
+            "spilling to host RAM is off: it needs driver 535 or later, and this one answered %s",
+            driver_error(result));
+    told = true;
+    return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 static void unmap_until(const struct extent *extent, const struct mapping *end)
