@@ -32,6 +32,8 @@ enum wire_type {
     WIRE_VERDICT,     /* daemon: a wait ends without all the room */
     WIRE_ORDER,       /* daemon: something to carry out */
     WIRE_FIGURES,     /* daemon: what to tell the program about its memory */
+    WIRE_TERMS,       /* daemon: the job's settings have changed */
+    WIRE_PACE,        /* daemon: whether to keep its queue of work short */
 };
 
 struct wire_header {
@@ -45,6 +47,25 @@ struct wire_refused {
     char reason[WIRE_TEXT_SIZE];
 };
 
+enum wire_priority {
+    WIRE_LOW = -1,
+    WIRE_NORMAL,
+    WIRE_HIGH,
+};
+
+/* The tenant keeps the latest for its next hello, since the daemon stores nothing. */
+struct wire_terms {
+    int32_t priority;
+    uint32_t share;    /* zero means 1 */
+    uint32_t paused;   /* of this tenant; the rest is its job's */
+    uint32_t revision; /* zero from the environment; within a job, the highest counts */
+};
+
+/* Off at the start of each connection. */
+struct wire_pace {
+    uint32_t on; /* somebody may want its memory at short notice */
+};
+
 /* Names only group the tenants of one identity, which the daemon takes from the socket. */
 struct wire_hello {
     char job_id[WIRE_NAME_SIZE]; /* empty: the daemon works out the job from the peer */
@@ -53,6 +74,7 @@ struct wire_hello {
     uint32_t gpu_count;
     uint8_t uuids[MAX_GPUS][WIRE_UUID_SIZE];
     uint32_t pid; /* in its own namespace, as its neighbours there know it */
+    struct wire_terms terms;
 };
 
 struct wire_welcome {
@@ -140,8 +162,8 @@ struct wire_verdict {
 };
 
 /*
- * A tenant has one order at a time, and answers each by `order_done`. All but a probe and a trim
- * drain it first, and may time out.
+ * A tenant has one order at a time, and answers each by `order_done`. All but a probe, a trim and
+ * a preparation drain it first, and may time out.
  */
 enum wire_order_kind {
     /* Say how long it has been idle. */
@@ -162,6 +184,11 @@ enum wire_order_kind {
     WIRE_RECALL,
     /* Free the host copies that are kept behind resident extents. */
     WIRE_DROP_COPIES,
+    /*
+     * Make host copies ready for an eviction of `bytes`, in at most `host_bytes` of new RAM. They
+     * count as kept. The program is not held up; the answer may take a second, with progress.
+     */
+    WIRE_PREPARE,
 };
 
 struct wire_order {
@@ -192,6 +219,8 @@ union wire_payload {
     struct wire_verdict verdict;
     struct wire_order order;
     struct wire_figures figures;
+    struct wire_terms terms;
+    struct wire_pace pace;
 };
 
 struct wire_message {
