@@ -92,7 +92,7 @@ static void note_states(const struct policy *policy, struct gang *gang)
         }
     }
     /* Once a hand-over has begun, the members that do not wait yet get their memory too. */
-    census->hungry |= owed && gang->wait.ticket && (gang->wait.flowing_since || gang->wait.cost);
+    census->hungry |= owed && gang->wait.fed;
     census->recalling = spilled && !swapped && !waiting && !census->stuck;
 }
 

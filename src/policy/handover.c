@@ -2,6 +2,7 @@
 
 #include "policy/census.h"
 #include "policy/host.h"
+#include "policy/ledger.h"
 #include "policy/orders.h"
 #include "policy/turn.h"
 
@@ -51,6 +52,8 @@ static bool probe_round(struct policy *policy, struct gang *waiter, uint32_t gpu
             continue;
         if (begins && orders_can_send(tenant) && wants_probe(policy, tenant))
             orders_send(policy, tenant, WIRE_PROBE, NULL);
+        /* A denial frees the room that the growth spoke for, which may be all that is lacking. */
+        awaited |= gang != waiter && (tenant->denied || ledger_beyond_limit(policy, tenant, true));
         if (!census_carries_out(tenant, WIRE_PROBE) || census_silent(policy, tenant))
             continue;
         awaited |= tenant->order.sent_at + ROUND_TIME > waiter->wait.round_at;
@@ -74,6 +77,12 @@ static enum readiness readiness(struct policy *policy, const struct gang *gang,
     uint64_t bytes = waiter->census.total_need;
     if (census->ordered || census->capturing || census->opening || gang->wait.orders ||
         gang->wait.flowing_since || !orders_rested(policy, gang))
+        return PROTECTED;
+    /* Or waiters on its other GPUs could take every drain that this one's waiter has sat out. */
+    if (census->drained && gang->drained_for && gang->drained_for != waiter->wait.ticket)
+        return PROTECTED;
+    /* Or it could lose on one GPU, time and again, what it has won while it waits for another. */
+    if (gang->ahead && gang->wait.fed)
         return PROTECTED;
     if (census->hungry)
         return census->drained ? DRAINED : WAITING;

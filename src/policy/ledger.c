@@ -25,6 +25,22 @@ uint64_t ledger_lack(const struct ledger *ledger, uint64_t bytes)
     return bytes ? less_u64(spoken_for(ledger) + bytes, ledger->capacity) : 0;
 }
 
+uint32_t ledger_beyond_limit(const struct policy *policy, const struct policy_tenant *tenant,
+                             bool foreign)
+{
+    uint32_t gpus = 0;
+    if (!census_asking(tenant) || (tenant->flags & WIRE_GUESS))
+        return 0;
+    for (EACH_GPU(gpu, tenant->used)) {
+        const struct holding *holding = &tenant->gpus[gpu];
+        uint64_t wanted = holding->resident + holding->swapped + holding->spilled + holding->growth;
+        uint64_t limit = foreign ? policy_limit(policy, gpu) : policy->ledgers[gpu].capacity;
+        if (holding->growth && round_up(wanted, PAGE_BYTES) + holding->overhead > limit)
+            gpus |= 1U << gpu;
+    }
+    return gpus;
+}
+
 /* The most that is put down to a context that the driver gives no figure for. */
 static uint64_t context_bound(const struct ledger *ledger)
 {

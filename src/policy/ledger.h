@@ -14,6 +14,10 @@ static inline uint64_t ledger_free(const struct ledger *ledger)
 /* How much must come free before `bytes` can be granted. */
 uint64_t ledger_lack(const struct ledger *ledger, uint64_t bytes);
 
+/* GPUs on which its growth would pass its limit; with `foreign` false, pass the card itself. */
+uint32_t ledger_beyond_limit(const struct policy *policy, const struct policy_tenant *tenant,
+                             bool foreign);
+
 /* The tenant is gone, but the driver may not have its memory back yet. */
 void ledger_note_departure(struct policy *policy, const struct policy_tenant *tenant);
 

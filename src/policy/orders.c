@@ -159,6 +159,7 @@ static void note_drain(struct policy *policy, struct policy_tenant *tenant,
     tenant->drained = true;
     tenant->timed_out = false;
     tenant->gang->drained_at = policy->now;
+    tenant->gang->drained_for = waiter ? waiter->wait.ticket : 0;
     if (waiter)
         waiter->wait.drained_at = policy->now;
 }

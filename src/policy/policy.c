@@ -181,8 +181,10 @@ static bool enter_holding(struct policy *policy, struct policy_tenant *tenant, u
                  told->swapped != holding->swapped || told->spilled != holding->spilled;
 
     struct gang *waiter = census_carries_out(tenant, WIRE_EVICT) ? orders_waiter(tenant) : NULL;
-    if (waiter && room < holding->room && !waiter->wait.flowing_since)
+    if (waiter && room < holding->room && !waiter->wait.flowing_since) {
         waiter->wait.flowing_since = policy->now;
+        waiter->wait.fed = true;
+    }
     if (told->contexts != holding->contexts || (!tenant->reported && room))
         policy->stale |= 1U << gpu;
 

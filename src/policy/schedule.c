@@ -75,6 +75,7 @@ struct policy_next policy_decide(struct policy *policy, uint64_t now)
     size_t count = 0;
     uint32_t hungry = 0, wanted = 0;
     TAILQ_FOREACH (gang, &policy->gangs, in_policy) {
+        gang->ahead = false;
         wanted |= gang->census.needs;
         hungry |= gang->census.hungry ? gang->census.needs : 0;
         if (update_wait(policy, gang)) {
@@ -91,6 +92,7 @@ struct policy_next policy_decide(struct policy *policy, uint64_t now)
         const char *reason = serve_gang(policy, gang);
         if (reason) {
             gang->wait.reason = reason;
+            gang->ahead = true;
             policy->blocked |= gang->census.needs;
         }
     }

@@ -122,28 +122,11 @@ static const char *reconsider(struct policy *policy, struct gang *gang)
     return MEASURING;
 }
 
-/* GPUs on which its growth would pass its limit; with `foreign` false, pass the card itself. */
-static uint32_t beyond_limit(const struct policy *policy, const struct policy_tenant *tenant,
-                             bool foreign)
-{
-    uint32_t gpus = 0;
-    if (!census_asking(tenant) || (tenant->flags & WIRE_GUESS))
-        return 0;
-    for (EACH_GPU(gpu, tenant->used)) {
-        const struct holding *holding = &tenant->gpus[gpu];
-        uint64_t wanted = holding->resident + holding->swapped + holding->spilled + holding->growth;
-        uint64_t limit = foreign ? policy_limit(policy, gpu) : policy->ledgers[gpu].capacity;
-        if (holding->growth && round_up(wanted, PAGE_BYTES) + holding->overhead > limit)
-            gpus |= 1U << gpu;
-    }
-    return gpus;
-}
-
 /* A disturbed sample can hide that a foreign program has left. */
 static bool limit_in_doubt(struct policy *policy, const struct policy_tenant *tenant, uint32_t gpus)
 {
     bool doubt = false;
-    if (beyond_limit(policy, tenant, false) || policy->now >= tenant->asked_at + DOUBT_TIME)
+    if (ledger_beyond_limit(policy, tenant, false) || policy->now >= tenant->asked_at + DOUBT_TIME)
         return false;
     for (EACH_GPU(gpu, gpus)) {
         const struct ledger *ledger = &policy->ledgers[gpu];
@@ -160,7 +143,7 @@ static bool deny_beyond_limit(struct policy *policy, struct gang *gang)
     bool found = false, denied = false;
     struct policy_tenant *member;
     TAILQ_FOREACH (member, &gang->members, in_gang) {
-        uint32_t gpus = beyond_limit(policy, member, true);
+        uint32_t gpus = ledger_beyond_limit(policy, member, true);
         found |= gpus != 0;
         if (gpus && policy_due(policy, policy->grace_until) &&
             !limit_in_doubt(policy, member, gpus)) {

@@ -104,6 +104,7 @@ struct wait {
     uint64_t ticket; /* its place in line; zero: there is no wait */
     const char *reason;
     bool contested;
+    bool fed;               /* victims have released room for it */
     unsigned orders;        /* open on its behalf */
     uint64_t flowing_since; /* since then its victims have been releasing room; or zero */
     uint64_t cost;          /* of the flows that have ended */
@@ -143,6 +144,7 @@ struct gang {
     TAILQ_HEAD(, policy_tenant) members;
     unsigned size;
     struct wait wait;
+    bool ahead;       /* it has had its chance in this decision, and still waits */
     uint64_t rank[2]; /* its key in the sort under way */
 
     uint64_t turn_ticket; /* of the wait that won its turn; zero: it has none */
@@ -154,6 +156,7 @@ struct gang {
     uint64_t pause_began; /* the pause for which it was evicted; or zero */
     unsigned strikes;
     uint64_t struck_at, drained_at;
+    uint64_t drained_for; /* the ticket of the wait that its last drain served, or zero */
     uint64_t recall_at, recall_backoff;
 
     struct census census;

@@ -298,6 +298,7 @@ void model_tick(struct model *model)
 {
     if (model->stopped) {
         model->waiting_since = world.now;
+        model->order_at += TICK;
         return;
     }
     for (const struct wire_message *message; (message = model_collect(&model->inbox, world.now));)

@@ -1,6 +1,6 @@
 /*
  * Seeded random machines. world.c checks at every message that no more than the card is granted.
- * POLICY_SEEDS sets how many seeds each property gets.
+ * POLICY_SEEDS sets how many seeds each property gets, and POLICY_FIRST_SEED where they start.
  */
 #include "world.h"
 
@@ -20,6 +20,7 @@ struct habits {
     unsigned die, stop, hang, evict, foreign, restart;
 };
 
+static unsigned first_seed, seed_count;
 static unsigned evictions;
 
 static bool once_in(unsigned ticks)
@@ -143,10 +144,10 @@ static void check_all_are_served(void)
     evictions += orders_to_evict();
 }
 
-static unsigned seed_count(void)
+static unsigned setting(const char *name, unsigned fallback)
 {
-    const char *text = getenv("POLICY_SEEDS");
-    return text ? (unsigned)strtoul(text, NULL, 10) : 25;
+    const char *text = getenv(name);
+    return text ? (unsigned)strtoul(text, NULL, 10) : fallback;
 }
 
 static uint64_t equal_part(void)
@@ -158,7 +159,7 @@ static void never_grants_more_than_the_card(void **state)
 {
     (void)state;
     evictions = 0;
-    for (unsigned seed = 1; seed <= seed_count(); seed++) {
+    for (unsigned seed = first_seed; seed < first_seed + seed_count; seed++) {
         populate(seed);
         live(&(struct habits){.most_bytes = 340 * MIB,
                               .grow = 200,
@@ -174,13 +175,13 @@ static void never_grants_more_than_the_card(void **state)
         for (size_t i = 0; i < world.model_count; i++)
             CHECK(world.models[i].refusals == 0);
     }
-    assert_true(evictions > seed_count());
+    assert_true(evictions > seed_count);
 }
 
 static void tenants_that_fit_are_never_evicted(void **state)
 {
     (void)state;
-    for (unsigned seed = 1; seed <= seed_count(); seed++) {
+    for (unsigned seed = first_seed; seed < first_seed + seed_count; seed++) {
         populate(seed);
         /* Leaves no slack, so that the last of them fits only if the others are trimmed. */
         uint64_t part = equal_part(), sharers = 0;
@@ -202,7 +203,7 @@ static void never_evicts_for_a_request_that_cannot_be_met(void **state)
 {
     (void)state;
     unsigned denials = 0;
-    for (unsigned seed = 1; seed <= seed_count(); seed++) {
+    for (unsigned seed = first_seed; seed < first_seed + seed_count; seed++) {
         populate(seed);
         live(&(struct habits){.most_bytes = equal_part(),
                               .grow = 100,
@@ -217,13 +218,13 @@ static void never_evicts_for_a_request_that_cannot_be_met(void **state)
             denials += world.models[i].denials;
         }
     }
-    assert_true(denials > seed_count());
+    assert_true(denials > seed_count);
 }
 
 static void serves_every_waiter_in_the_end(void **state)
 {
     (void)state;
-    for (unsigned seed = 1; seed <= seed_count(); seed++) {
+    for (unsigned seed = first_seed; seed < first_seed + seed_count; seed++) {
         populate(seed);
         world.restless = true;
         live(&(struct habits){340 * MIB, .grow = 300, .free = 2000, .pause = 2000,
@@ -239,7 +240,7 @@ static void serves_every_waiter_in_the_end(void **state)
 static void waits_are_bounded_among_busy_tenants(void **state)
 {
     (void)state;
-    for (unsigned seed = 1; seed <= seed_count(); seed++) {
+    for (unsigned seed = first_seed; seed < first_seed + seed_count; seed++) {
         populate(seed);
         policy_set_turn(world.policy, 300 * MILLISECOND);
         for (size_t i = 0; i < world.model_count; i++)
@@ -253,7 +254,7 @@ static void waits_are_bounded_among_busy_tenants(void **state)
 static void host_ram_is_never_overdrawn(void **state)
 {
     (void)state;
-    for (unsigned seed = 1; seed <= seed_count(); seed++) {
+    for (unsigned seed = first_seed; seed < first_seed + seed_count; seed++) {
         populate(seed);
         uint64_t bound = 100 * MIB + PAGES(world_random(600 * MIB));
         *(seed % 2 ? &world.host_ram : &world.settings.host_budget) = bound;
@@ -281,5 +282,7 @@ int main(void)
         WORLD_TEST(waits_are_bounded_among_busy_tenants),
         WORLD_TEST(host_ram_is_never_overdrawn),
     };
+    first_seed = setting("POLICY_FIRST_SEED", 1);
+    seed_count = setting("POLICY_SEEDS", 25);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

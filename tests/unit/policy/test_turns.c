@@ -239,6 +239,31 @@ static void a_victim_gang_is_drained_whole_and_comes_back_whole(void **state)
     assert_int_equal(a1->books.gpus[1].swapped, 0);
 }
 
+static void a_slow_drain_goes_to_the_waiter_that_sat_it_out(void **state)
+{
+    (void)state;
+    add_rank(0, "a", LARGE);
+    add_rank(1, "a", LARGE)->drain_time = 1500 * MILLISECOND;
+    struct model *early = world_add(2, ""), *late = world_add(1, "");
+    model_grow(early, 1, LARGE);
+    world_run(2500 * MILLISECOND);
+    model_grow(late, 0, LARGE);
+    world_await(early);
+    assert_true(model_grows(late));
+}
+
+static void a_waiter_keeps_what_it_won_on_one_gpu_while_another_drains(void **state)
+{
+    (void)state;
+    add_rank(0, "", LARGE);
+    add_rank(1, "", LARGE)->drain_time = 3 * SECOND;
+    struct model *a0 = world_add(1, "a"), *a1 = world_add(2, "a");
+    model_grow(a0, 0, LARGE);
+    model_grow(a1, 1, LARGE);
+    world_await(a1);
+    assert_int_equal(a0->orders[WIRE_DRAIN], 0);
+}
+
 static void mates_spill_and_never_evict_one_another(void **state)
 {
     (void)state;
@@ -280,6 +305,8 @@ int main(void)
         WORLD_TEST(waiters_go_in_order_but_a_capture_goes_first),
         WORLD_TEST(the_status_tells_running_from_idle),
         WORLD_TEST(a_victim_gang_is_drained_whole_and_comes_back_whole),
+        WORLD_TEST(a_slow_drain_goes_to_the_waiter_that_sat_it_out),
+        WORLD_TEST(a_waiter_keeps_what_it_won_on_one_gpu_while_another_drains),
         WORLD_TEST(mates_spill_and_never_evict_one_another),
         WORLD_TEST(a_gang_name_holds_only_within_an_identity),
     };
