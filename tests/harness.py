@@ -99,6 +99,19 @@ def footprint(pid: int) -> dict[str, int]:
     }
 
 
+def grown(before: Mapping[str, int], after: Mapping[str, int], **slack: int) -> list[str]:
+    """What rose between two footprints by more than its slack."""
+    slack = {"descriptors": 1, "threads": 1, "mappings": 16, "memory": 2 * MIB, **slack}
+    if is_sanitized():  # a sanitizer holds on to what was freed
+        del slack["mappings"], slack["memory"]
+    return [f"{k} {before[k]} to {after[k]}" for k in slack if after[k] > before[k] + slack[k]]
+
+
+@functools.cache
+def is_sanitized() -> bool:
+    return any(name in DAEMON.read_bytes() for name in (b"__asan_init", b"__tsan_init"))
+
+
 class Child:
     """A process with a pipe for input. Its output goes to files, so that it never blocks."""
 

@@ -1,0 +1,172 @@
+"""What programs do to their own descriptors and signals, and ranks that wait for each other."""
+
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from faults import alternate, await_figures, check_ledger, finish, rivals
+from harness import LIBRARY, MIB, proc_fields
+
+
+@pytest.mark.parametrize("unread", [0, 3])
+@pytest.mark.parametrize("state", ["resident", "swapped"])
+def test_a_program_closes_all_descriptors_and_opens_its_own(machine, state, unread):
+    tenant, neighbour, size = rivals(machine)
+    tenant.hold(size)
+    if state == "swapped":
+        machine.evict(tenant.pid)
+    tenant.ask("reopen", unread)
+
+    neighbour.hold(size)
+    assert machine.tenant(neighbour.pid)["spilled_bytes"] == 0, "it still gives way"
+    alternate(tenant, neighbour)
+    tenant.ask("sockets")
+    check_ledger(machine, {tenant: size, neighbour: size})
+    finish(tenant, neighbour)
+
+
+def dispositions(pid):
+    """Signals 32 and 33 are the C library's own."""
+    fields = proc_fields(f"/proc/{pid}/status")
+    return [int(fields[name], 16) & ~(3 << 31) for name in ("SigCgt", "SigIgn", "SigBlk")]
+
+
+def waiter_behind_a_busy_holder(machine, wants):
+    waiter, holder, size = rivals(machine)
+    machine.cli("set", "--turn", "1h")
+    waiter.ask("catch")
+    if wants == "its memory back":
+        waiter.hold(size)
+    holder.hold(size)
+    holder.send("spin")
+    waiter.send(*(["verify"] if wants == "its memory back" else ["alloc", size]))
+    await_figures(machine, waiter, state="waiting", waiting_for=[holder.pid])
+    return waiter, holder, size
+
+
+def test_signal_handlers_are_untouched(machine):
+    native = machine.workload(cotenant=False)
+    native.ask("catch")
+    waiter, holder, _ = waiter_behind_a_busy_holder(machine, "its memory back")
+    assert dispositions(waiter.pid) == dispositions(native.pid)
+    threads = [proc_fields(task / "status") for task in Path(f"/proc/{waiter.pid}/task").iterdir()]
+    ours = [thread for thread in threads if thread["Name"].startswith("cotenant-")]
+    assert ours
+    for number in signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM, signal.SIGCHLD:
+        assert all(int(thread["SigBlk"], 16) >> (number - 1) & 1 for thread in ours)
+
+    waiter.child.signal(signal.SIGUSR1)
+    waiter.child.signal(signal.SIGUSR2)
+    await_figures(machine, waiter, state="waiting")
+    holder.stop_spinning()
+    waiter.reply()
+    alternate(holder, waiter)
+    assert waiter.ask("catch")["caught"] == 2
+    assert dispositions(waiter.pid) == dispositions(native.pid)
+
+
+@pytest.mark.parametrize("wants", ["its memory back", "more"])
+def test_sigterm_ends_a_waiter(machine, wants):
+    waiter, holder, size = waiter_behind_a_busy_holder(machine, wants)
+    waiter.child.signal(signal.SIGTERM)
+    assert waiter.child.process.wait(20) == -signal.SIGTERM
+    check_ledger(machine, {holder: size})
+    holder.stop_spinning()
+    finish(holder)
+
+
+# What each launcher tells rank `rank` of job `job`. Both jobs of torchrun have its default run id.
+LAUNCHERS = {
+    "--gang": lambda job, rank: {"options": ["--gang", f"job-{job}"]},
+    "torchrun": lambda job, rank: {
+        "env": {
+            "TORCHELASTIC_RUN_ID": "none",
+            "MASTER_ADDR": "localhost",
+            "MASTER_PORT": 29500 + job,
+            "WORLD_SIZE": 2,
+            "RANK": rank,
+        }
+    },
+    "Open MPI": lambda job, rank: {
+        "env": {
+            "PMIX_NAMESPACE": f"prterun-node-{100 + job}@1",
+            "OMPI_COMM_WORLD_SIZE": 2,
+            "OMPI_COMM_WORLD_RANK": rank,
+        }
+    },
+    # MPICH names no job; here the ranks are those of one `cotenant run`.
+    "MPICH": lambda job, rank: {
+        "cotenant": False,
+        "env": {
+            "LD_PRELOAD": LIBRARY,
+            "COTENANT_JOB_ID": f"job-{job}",
+            "PMI_SIZE": 2,
+            "PMI_RANK": rank,
+        },
+    },
+    "Slurm": lambda job, rank: {
+        "env": {
+            "SLURM_JOB_ID": 7,
+            "SLURM_STEP_ID": job,
+            "SLURM_STEP_NUM_TASKS": 2,
+            "SLURM_PROCID": rank,
+        }
+    },
+}
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_two_gangs_that_cannot_fit_together_finish(machine, launcher):
+    ranks = [machine.workload(**LAUNCHERS[launcher](*divmod(i, 2))) for i in range(4)]
+    machine.shrink(100 * MIB)
+    machine.cli("set", "--turn", "20ms")
+    for i, rank in enumerate(ranks):
+        meeting = machine.folder / f"meeting-{i // 2}"
+        meeting.write_bytes(bytes(4096))
+        rank.ask("pair", i % 2, meeting)
+    for rank in ranks:
+        rank.hold(40 * MIB)
+
+    commands = ["meet", "verify", "fill"] * 20
+    for command in commands:
+        for rank in ranks[::2] + ranks[1::2]:
+            rank.send(command)
+    answers = dict.fromkeys(ranks, 0)
+
+    def all_done():
+        for entry in machine.status()["tenants"]:
+            assert entry["state"] != "stuck", "a rank ran without its peer"
+            assert entry["gpus"][0]["spilled_bytes"] == 0
+        for rank in ranks:
+            while answers[rank] < len(commands) and rank.child.has_line():
+                rank.reply()
+                answers[rank] += 1
+        return min(answers.values()) == len(commands)
+
+    machine.wait_until(all_done, "both gangs")
+    assert all(machine.tenant(rank.pid)["evictions"] for rank in ranks)
+    finish(*ranks)
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_an_idle_rank_stays_only_for_its_own_gangs_turn(machine, launcher, jobs):
+    idle, busy = (machine.workload(**LAUNCHERS[launcher](rank % jobs, rank)) for rank in range(2))
+    newcomer = machine.workload()
+    machine.shrink(100 * MIB)
+    machine.cli("set", "--turn", "1h")
+    for rank in idle, busy:
+        rank.hold(40 * MIB)
+    busy.send("spin")
+    newcomer.send("alloc", 40 * MIB)
+    if jobs == 1:
+        time.sleep(1.5)
+        assert machine.tenant(idle.pid)["evictions"] == 0
+        await_figures(machine, newcomer, state="waiting")
+        busy.stop_spinning()
+    newcomer.reply()
+    if jobs == 2:
+        assert machine.tenant(busy.pid)["evictions"] == 0
+        busy.stop_spinning()
+    finish(idle, busy, newcomer)

@@ -1,0 +1,82 @@
+"""Other users and containers share the card, but change only their own jobs."""
+
+import shutil
+
+from faults import alternate, check_ledger, finish, require
+from harness import BUILD, COTENANT, LIBRARY, MIB, PROGRAMS, Workload
+
+NOBODY = 65534
+CONTAINER = "unshare", "--pid", "--fork", "--kill-child"
+
+
+def start(machine, *argv, env=None):
+    tenant = Workload(machine.spawn(*argv, env=env), machine.timeout)
+    tenant.ask("context", 0)
+    return tenant
+
+
+def check_refused(machine, sender, tenant, reason):
+    for who in tenant.pid, "train":
+        refusal = machine.run(*sender, "evict", who, check=False)
+        assert refusal.returncode == 1
+        (line,) = refusal.stderr.splitlines()
+        assert reason in line
+    refusal = machine.run(*sender, "set", "--turn", "1s", check=False)
+    assert refusal.returncode == 1
+    assert "only root or the daemon's user" in refusal.stderr
+    assert machine.status()["turn_seconds"] is None
+    assert machine.tenant(tenant.pid)["evictions"] == 0
+
+
+def test_another_user(machine):
+    as_nobody = "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"
+    require(*as_nobody, "true")
+    # The build folder may be in a home that the other user cannot enter.
+    copy = machine.folder / "build"
+    for part in "bin", "lib":
+        shutil.copytree(BUILD / part, copy / part)
+    shutil.copy(PROGRAMS / "workload", copy / "bin")
+    machine.folder.chmod(0o1777)
+    machine.runtime_dir.parent.chmod(0o755)
+    machine.env["LD_LIBRARY_PATH"] = str(copy / "lib/sim")
+    command = *as_nobody, copy / "bin/cotenant"
+
+    machine.start_daemon()
+    ours = machine.workload(options=["--name", "train"])
+    ours.hold(300 * MIB)
+    check_refused(machine, command, ours, "belongs to another user")
+
+    theirs = start(machine, *command, "run", "--", copy / "bin/workload")
+    theirs.hold(300 * MIB)
+    machine.run(*command, "evict", theirs.pid)
+    alternate(ours, theirs)
+    machine.evict(theirs.pid)
+    finish(ours, theirs)
+
+
+def test_root_in_a_container(machine):
+    require(*CONTAINER, "true")
+    tenant = machine.workload(options=["--name", "train"])
+    tenant.hold(10 * MIB)
+    check_refused(machine, (*CONTAINER, COTENANT), tenant, "another container")
+    finish(tenant)
+
+
+def test_equal_pids_in_two_pid_namespaces_are_two_tenants(machine):
+    require(*CONTAINER, "true")
+    machine.start_daemon()
+    command = *CONTAINER, "env", f"LD_PRELOAD={LIBRARY}", PROGRAMS / "workload"
+    tenants = [start(machine, *command) for _ in range(2)]
+    sizes = dict(zip(tenants, (300 * MIB, 280 * MIB), strict=True))
+    entries = machine.status()["tenants"]
+    assert len({entry["job_id"] for entry in entries}) == 2
+    for tenant, entry in zip(tenants, entries, strict=True):
+        with open(f"/proc/{entry['pid']}/status") as status:
+            assert f"NSpid:\t{entry['pid']}\t1\n" in status.read()
+        tenant.pid = entry["pid"]
+        tenant.hold(sizes[tenant])
+    alternate(*tenants)
+    check_ledger(machine, sizes)
+    finish(tenants[0])
+    check_ledger(machine, {tenants[1]: sizes[tenants[1]]})
+    finish(tenants[1])
