@@ -31,7 +31,8 @@ include(cmake/Dependencies.cmake)
 enable_testing()
 
 foreach(part src/common src/preload src/gpus src/policy src/daemon src/cli
-             tests/sim tests/driver tests/unit tests/system bench demo)
+             tests/sim tests/driver tests/unit tests/system tests/loader tests/fuzz tests/chaos
+             bench demo)
   add_subdirectory(${part})
 endforeach()
 

@@ -1,0 +1,1 @@
+add_driver_program(chaos_tenant tenant.c)
