@@ -1,14 +1,17 @@
 """Unmodified framework programs compute the same bits under cotenant as alone.
 
 The programs stop at named pauses (programs/steps.py). Stepping two of them together proves that
-both hold their memory at the same time.
+both hold their memory at the same time. Loading a framework takes longer than most of the tests, so
+all programs are started at once, and wait at their first pause, before they touch the GPU.
 """
 
+import collections
 import importlib.util
 import sys
 from pathlib import Path
 
 import pytest
+from harness import Machine
 
 pytestmark = pytest.mark.gpu
 
@@ -29,9 +32,7 @@ NEIGHBOURS = ["torch-b", "jax", "cupy"]
 
 class Job:
     def __init__(self, machine, name, cotenant):
-        package, script, *arguments = JOBS[name]
-        if not importlib.util.find_spec(package):
-            pytest.skip(f"needs {package}")
+        _, script, *arguments = JOBS[name]
         self.child = machine.spawn(sys.executable, FOLDER / script, *arguments, cotenant=cotenant)
         self.pause = None
 
@@ -43,12 +44,55 @@ class Job:
         self.pause = self.child.read_line(TIMEOUT)
 
 
-def start(machine, *names, cotenant):
-    """The jobs load their frameworks side by side, and pause before they touch the GPU."""
-    jobs = [Job(machine, name, cotenant) for name in names]
-    for job in jobs:
-        job.wait()
+@pytest.fixture(scope="module")
+def real_machine(request):
+    machine = Machine()
+    request.addfinalizer(machine.close)
+    # Any setting keeps the daemon up between the tests.
+    machine.cli("set", "--turn", "auto")
+    return machine
+
+
+@pytest.fixture(scope="module")
+def loaded(request, real_machine):
+    """A job for each (name, cotenant) that the selected tests will start."""
+    wanted, solos = [], set()
+    for item in request.session.items:
+        if item.module is request.module:
+            if "name" in item.callspec.params:
+                wanted += [(item.callspec.params["name"], cotenant) for cotenant in (False, True)]
+            else:
+                pair = {"torch-a", item.callspec.params["neighbour"]}
+                managed = "solo" in item.fixturenames
+                wanted += [(name, managed) for name in pair]
+                solos |= pair if managed else set()
+    jobs = collections.defaultdict(list)
+    for key in wanted + [(name, False) for name in solos]:
+        jobs[key].append(Job(real_machine, *key))
     return jobs
+
+
+@pytest.fixture
+def start(real_machine, loaded):
+    """Gives jobs at their first pause, and ends them after the test."""
+    started = []
+
+    def start(*names, cotenant):
+        for package, *_ in map(JOBS.get, names):
+            if not importlib.util.find_spec(package):
+                pytest.skip(f"needs {package}")
+        for name in names:
+            spare = loaded[name, cotenant]
+            started.append(spare.pop() if spare else Job(real_machine, name, cotenant))
+            started[-1].wait()
+        return started[len(started) - len(names) :]
+
+    yield start
+    for job in started:
+        job.child.end()
+        print(job.child)
+    for log in real_machine.runtime_dir.glob("*.log"):
+        print(log.read_text(errors="replace")[-2000:])
 
 
 def step(*jobs):
@@ -64,12 +108,12 @@ def known_checksums():
 
 
 @pytest.fixture
-def solo(real_machine, known_checksums):
+def solo(start, known_checksums):
     """Gives the checksums of native runs on an empty card, each made once."""
 
     def checksums(*names):
         missing = [name for name in names if name not in known_checksums]
-        for name, job in zip(missing, start(real_machine, *missing, cotenant=False), strict=True):
+        for name, job in zip(missing, start(*missing, cotenant=False), strict=True):
             while not job.done:
                 step(job)
             job.child.finish(TIMEOUT)
@@ -80,18 +124,18 @@ def solo(real_machine, known_checksums):
 
 
 @pytest.mark.parametrize("neighbour", NEIGHBOURS)
-def test_a_pair_does_not_fit_without_cotenant(real_machine, neighbour):
-    first, training = start(real_machine, neighbour, "torch-a", cotenant=False)
+def test_a_pair_does_not_fit_without_cotenant(start, neighbour):
+    first, training = start(neighbour, "torch-a", cotenant=False)
     step(first)
     assert training.child.wait(TIMEOUT) != 0
     assert "out of memory" in training.child.stderr
 
 
 @pytest.mark.parametrize("neighbour", NEIGHBOURS)
-def test_a_pair_finishes_with_its_solo_checksums(real_machine, solo, neighbour):
+def test_a_pair_finishes_with_its_solo_checksums(real_machine, start, solo, neighbour):
     expected = solo("torch-a", neighbour)
     assert expected[0] != expected[1]
-    jobs = start(real_machine, "torch-a", neighbour, cotenant=True)
+    jobs = start("torch-a", neighbour, cotenant=True)
     while not jobs[0].done:
         step(*jobs)
     tenants = [real_machine.tenant(job.child.pid) for job in jobs]
@@ -107,10 +151,8 @@ def test_a_pair_finishes_with_its_solo_checksums(real_machine, solo, neighbour):
 
 
 @pytest.mark.parametrize("name", ["graph", "triton"])
-def test_native_results_after_an_eviction(real_machine, name):
-    jobs = native, managed = [Job(real_machine, name, cotenant) for cotenant in (False, True)]
-    for job in jobs:
-        job.wait()
+def test_native_results_after_an_eviction(real_machine, start, name):
+    jobs = native, managed = start(name, cotenant=False) + start(name, cotenant=True)
     step(*jobs)
     evicted = []
     while not native.done:
