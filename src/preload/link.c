@@ -52,6 +52,20 @@ static enum link_result send_message(enum wire_type type, const void *payload, s
     return flush();
 }
 
+/*
+ * The endless wait is a read, which stays with the socket if the program closes its number. A poll
+ * would go on to watch whatever the program opens there.
+ */
+static void await_bytes(int socket, uint64_t deadline)
+{
+    char byte;
+    if (deadline == NEVER)
+        recv(socket, &byte, 1, MSG_PEEK);
+    else
+        poll(&(struct pollfd){socket, POLLIN, 0}, 1,
+             (int)(less_u64(deadline, clock_now()) / MILLISECOND));
+}
+
 static bool receive(struct reader *reader, struct wire_message *message, uint64_t deadline)
 {
     for (;;) {
@@ -61,12 +75,9 @@ static bool receive(struct reader *reader, struct wire_message *message, uint64_
             memmove(reader->bytes, reader->bytes + length, reader->filled);
             return true;
         }
-        struct pollfd wanted = {descriptor_number(&reader->socket), POLLIN, 0};
-        uint64_t now = clock_now();
-        if (length < 0 || wanted.fd < 0 || now >= deadline)
+        if (length < 0 || clock_now() >= deadline)
             return false;
-        if (poll(&wanted, 1, deadline == NEVER ? -1 : (int)((deadline - now) / MILLISECOND)) <= 0)
-            continue;
+        await_bytes(descriptor_number(&reader->socket), deadline);
         ssize_t got = recv(descriptor_number(&reader->socket), reader->bytes + reader->filled,
                            sizeof(reader->bytes) - reader->filled, MSG_DONTWAIT);
         if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
