@@ -124,7 +124,7 @@ bool link_open(const struct wire_hello *hello, bool may_start, struct wire_welco
         why = shake_hands(reader, hello, &answer);
     if (why) {
         (void)snprintf(error, LINK_ERROR_SIZE, "%s", why);
-        link_close();
+        descriptor_close(&socket_in_use);
         free(reader);
         return false;
     }
@@ -139,7 +139,8 @@ static void *read_messages(void *argument)
     struct wire_message message;
     while (receive(reader, &message, NEVER))
         reader->listener(reader->connection, &message);
-    reader->listener(reader->connection, NULL);
+    reader->listener(reader->connection, NULL); /* after this nobody sends on it */
+    descriptor_close(&reader->socket);
     free(reader);
     return NULL;
 }
@@ -149,8 +150,10 @@ bool link_listen(link_listener *listener, unsigned connection)
     opened->listener = listener;
     opened->connection = connection;
     bool started = thread_start("cotenant-link", read_messages, opened, NULL);
-    if (!started)
+    if (!started) {
+        descriptor_close(&socket_in_use);
         free(opened);
+    }
     opened = NULL;
     return started;
 }
@@ -163,10 +166,11 @@ enum link_result link_report(const struct wire_report *report)
     return result;
 }
 
+/* Its reader closes it: closed here, the number could be the program's by the next read. */
 void link_close(void)
 {
-    shutdown(descriptor_number(&socket_in_use), SHUT_RDWR); /* wakes its reader */
-    descriptor_close(&socket_in_use);
+    shutdown(descriptor_number(&socket_in_use), SHUT_RDWR);
+    socket_in_use.open = false;
 }
 
 void link_abandon(void)

@@ -24,7 +24,7 @@ function(link_stand_in target name soversion)
 endfunction()
 
 function(link_for_old_glibc target)
-  link_stand_in(${target} dl 2 dlerror dlopen dlvsym)
+  link_stand_in(${target} dl 2 dladdr dlclose dlerror dlopen dlvsym)
   link_stand_in(${target} pthread 0
     pthread_condattr_setclock pthread_create pthread_detach pthread_join pthread_mutex_trylock
     pthread_once pthread_rwlock_rdlock pthread_rwlock_unlock pthread_rwlock_wrlock pthread_sigmask)

@@ -13,7 +13,7 @@ dlsym:
     .cfi_adjust_cfa_offset 24
     mov %rdi, (%rsp)
     mov %rsi, 8(%rsp)
-    mov %rsi, %rdi
+    mov 24(%rsp), %rdx
     call lookup_choose
     mov (%rsp), %rdi
     mov 8(%rsp), %rsi
@@ -27,7 +27,7 @@ dlsym:
     .cfi_rel_offset x29, 0
     .cfi_rel_offset x30, 8
     stp x0, x1, [sp, 16]
-    mov x0, x1
+    mov x2, x30
     bl lookup_choose
     mov x16, x0
     ldp x0, x1, [sp, 16]

@@ -22,17 +22,30 @@ static void *look_up_driver_name(void *handle, const char *name)
     return found == real ? wrapper : found;
 }
 
-static bool is_ours_to_answer(const char *name)
+/* Another interposer, which asks for the function behind its own. Only the loader can tell it. */
+static bool defines(const void *caller, const char *name)
 {
-    enum entry entry = entry_find(name);
-    if (entry < ENTRY_COUNT)
-        return entry_rows[entry].kind != ENTRY_PASSES;
-    return entry_ready(false) && entry_newer(name);
+    Dl_info own, definer;
+    void *library = dladdr(caller, &own) ? dlopen(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    void *found = library ? loader_dlsym()(library, name) : NULL;
+    bool is_own = found && dladdr(found, &definer) && definer.dli_fbase == own.dli_fbase;
+    if (library)
+        dlclose(library);
+    return is_own;
 }
 
-loader_lookup *lookup_choose(const char *name)
+static bool is_ours_to_answer(void *handle, const char *name, const void *caller)
+{
+    enum entry entry = entry_find(name);
+    bool wrapped = entry < ENTRY_COUNT ? entry_rows[entry].kind != ENTRY_PASSES
+                                       : entry_ready(false) && entry_newer(name);
+    return wrapped && !(handle == RTLD_NEXT && defines(caller, name));
+}
+
+loader_lookup *lookup_choose(void *handle, const char *name, const void *caller)
 {
     bool like_the_drivers =
         name && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
-    return like_the_drivers && is_ours_to_answer(name) ? look_up_driver_name : loader_next_dlsym();
+    return like_the_drivers && is_ours_to_answer(handle, name, caller) ? look_up_driver_name
+                                                                       : loader_next_dlsym();
 }

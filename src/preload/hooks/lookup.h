@@ -3,5 +3,5 @@
 
 #include "preload/loader.h"
 
-/* For dlsym.S: the function that answers a look-up of this name. */
-loader_lookup *lookup_choose(const char *name);
+/* For dlsym.S: the function that answers this look-up, made from `caller`. */
+loader_lookup *lookup_choose(void *handle, const char *name, const void *caller);

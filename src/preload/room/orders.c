@@ -77,8 +77,6 @@ bool room_attach(void)
 {
     room_lock();
     bool listening = room.connected = link_listen(listen_to_daemon, room.connection);
-    if (!listening)
-        link_close();
     for (int gpu = 0; gpu < device_count; gpu++)
         room.books.gpus[gpu].granted = 0;
     room.books.order_done = 0;
