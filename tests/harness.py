@@ -264,9 +264,10 @@ class Machine:
         cotenant: bool = False,
         options: Sequence[object] = (),
         env: Mapping[str, object] | None = None,
+        launcher: Sequence[object] = (),
     ) -> Child:
-        """Starts a program, if asked under `cotenant run OPTIONS`. None in `env` unsets."""
-        prefix = [COTENANT, "run", *options, "--"] if cotenant else []
+        """Starts a program, if asked under `LAUNCHER cotenant run OPTIONS`. None in `env` unsets."""
+        prefix = [*launcher, COTENANT, "run", *options, "--"] if cotenant else launcher
         merged = {k: str(v) for k, v in {**self.env, **(env or {})}.items() if v is not None}
         self.children.append(self._start([*prefix, *argv], merged))
         return self.children[-1]
@@ -328,9 +329,9 @@ class Machine:
             peer = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
         return int(struct.unpack("3i", peer)[0]) or None
 
-    def start_daemon(self, *options: object, prefix: Sequence[object] = ()) -> Child:
+    def start_daemon(self, *options: object) -> Child:
         """Starts one in the foreground, and waits until it answers."""
-        child = self.spawn(*prefix, DAEMON, *options)
+        child = self.spawn(DAEMON, *options)
         self.wait_until(self.daemon_pid, "the daemon")
         self.status()
         return child

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from faults import alternate, await_figures, await_stop, check_ledger, finish, require, rivals
-from harness import COTENANT, MIB, PROGRAMS, Workload
+from harness import COTENANT, MIB
 
 HELD = 40 * MIB
 
@@ -168,10 +168,8 @@ def test_a_full_disk(machine, swap_dir):
     require("unshare", "--mount", "mount", "-o", "loop", image, folder)
     machine.start_daemon()
     mount = 'mount -o loop "$1" "$2" && shift 2 && exec "$@"'
-    run = COTENANT, "run", *small_host(folder), "--", PROGRAMS / "workload"
-    child = machine.spawn("unshare", "--mount", "sh", "-c", mount, "sh", image, folder, *run)
-    tenant = Workload(child, machine.timeout)
-    tenant.ask("context", 0)
+    launcher = "unshare", "--mount", "sh", "-c", mount, "sh", image, folder
+    tenant = machine.workload(launcher=launcher, options=small_host(folder))
     tenant.hold(HELD)
     check_eviction_is_undone(machine, tenant, "No space left on device")
 

@@ -1,12 +1,13 @@
 """What programs do to their own descriptors and signals, and ranks that wait for each other."""
 
 import signal
+import sys
 import time
 from pathlib import Path
 
 import pytest
 from faults import alternate, await_figures, check_ledger, finish, rivals
-from harness import LIBRARY, MIB, proc_fields
+from harness import MIB, PROGRAMS, proc_fields
 
 
 @pytest.mark.parametrize("unread", [0, 3])
@@ -76,49 +77,72 @@ def test_sigterm_ends_a_waiter(machine, wants):
     finish(holder)
 
 
-# What each launcher tells rank `rank` of job `job`. Both jobs of torchrun have its default run id.
-LAUNCHERS = {
-    "--gang": lambda job, rank: {"options": ["--gang", f"job-{job}"]},
-    "torchrun": lambda job, rank: {
-        "env": {
-            "TORCHELASTIC_RUN_ID": "none",
+def test_a_program_that_sees_no_gpu_is_no_tenant(machine):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    native, managed = (
+        machine.spawn(PROGRAMS / "workload", cotenant=cotenant, env=hidden)
+        for cotenant in (False, True)
+    )
+    for program in native, managed:
+        program.send("context 0")
+        assert program.wait() == 1
+    assert "cuInit" in native.stderr
+    assert managed.stderr == native.stderr
+
+
+# MPICH names no job: each rank inherits a socket to its job's process manager.
+MANAGER = """
+import socket, sys
+listener = socket.create_server(sys.argv[1], family=socket.AF_UNIX)
+print(flush=True)
+sys.stdin.read()
+"""
+CONNECT_AND_RUN = """
+import os, socket, sys
+link = socket.socket(socket.AF_UNIX)
+link.connect(sys.argv[1])
+link.set_inheritable(True)
+os.execve(sys.argv[2], sys.argv[2:], {**os.environ, "PMI_FD": str(link.fileno())})
+"""
+LAUNCHERS = "--gang", "torchrun", "Open MPI", "MPICH", "Slurm"
+
+
+def start_rank(machine, launcher, job, rank):
+    """Starts one of a job's two ranks, with what that launcher would give it."""
+    if launcher == "--gang":
+        return machine.workload(options=["--gang", f"job-{job}"])
+    if launcher == "MPICH":
+        path = machine.folder / f"manager-{job}"
+        if not path.exists():
+            machine.spawn(sys.executable, "-c", MANAGER, path).read_line()
+        connect = sys.executable, "-c", CONNECT_AND_RUN, path
+        return machine.workload(launcher=connect, env={"PMI_SIZE": 2, "PMI_RANK": rank})
+    variables = {
+        "torchrun": {
+            "TORCHELASTIC_RUN_ID": "none",  # the default, and so the same for both jobs
             "MASTER_ADDR": "localhost",
             "MASTER_PORT": 29500 + job,
             "WORLD_SIZE": 2,
             "RANK": rank,
-        }
-    },
-    "Open MPI": lambda job, rank: {
-        "env": {
+        },
+        "Open MPI": {
             "PMIX_NAMESPACE": f"prterun-node-{100 + job}@1",
             "OMPI_COMM_WORLD_SIZE": 2,
             "OMPI_COMM_WORLD_RANK": rank,
-        }
-    },
-    # MPICH names no job; here the ranks are those of one `cotenant run`.
-    "MPICH": lambda job, rank: {
-        "cotenant": False,
-        "env": {
-            "LD_PRELOAD": LIBRARY,
-            "COTENANT_JOB_ID": f"job-{job}",
-            "PMI_SIZE": 2,
-            "PMI_RANK": rank,
         },
-    },
-    "Slurm": lambda job, rank: {
-        "env": {
+        "Slurm": {
             "SLURM_JOB_ID": 7,
             "SLURM_STEP_ID": job,
             "SLURM_STEP_NUM_TASKS": 2,
             "SLURM_PROCID": rank,
-        }
-    },
-}
+        },
+    }
+    return machine.workload(env=variables[launcher])
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_two_gangs_that_cannot_fit_together_finish(machine, launcher):
-    ranks = [machine.workload(**LAUNCHERS[launcher](*divmod(i, 2))) for i in range(4)]
+    ranks = [start_rank(machine, launcher, *divmod(i, 2)) for i in range(4)]
     machine.shrink(100 * MIB)
     machine.cli("set", "--turn", "20ms")
     for i, rank in enumerate(ranks):
@@ -152,7 +176,7 @@ def test_two_gangs_that_cannot_fit_together_finish(machine, launcher):
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_an_idle_rank_stays_only_for_its_own_gangs_turn(machine, launcher, jobs):
-    idle, busy = (machine.workload(**LAUNCHERS[launcher](rank % jobs, rank)) for rank in range(2))
+    idle, busy = (start_rank(machine, launcher, rank % jobs, rank) for rank in range(2))
     newcomer = machine.workload()
     machine.shrink(100 * MIB)
     machine.cli("set", "--turn", "1h")

@@ -3,6 +3,7 @@
 import signal
 
 from faults import await_figures, await_stop, check_ledger, finish, rivals
+from harness import OUT_OF_MEMORY
 
 # The promise is about 10 s. This leaves room for a loaded machine.
 PATIENCE = 20
@@ -61,3 +62,17 @@ def test_a_swapped_waiter_comes_back_spilled_and_is_recalled_when_the_holder_die
     await_figures(machine, waiter, spilled_bytes=0, resident_bytes=size)
     check_ledger(machine, {waiter: size})
     finish(waiter)
+
+
+def test_with_nowhere_to_spill_the_waiters_call_fails(machine):
+    machine.start_daemon("--host-memory", "2M")
+    holder, waiter, size = rivals(machine)
+    holder.hold(size)
+    holder.child.signal(signal.SIGSTOP)
+    await_stop(machine, holder)
+
+    waiter.ask("alloc", size, status=OUT_OF_MEMORY)
+    waiter.hold(size // 3)
+    holder.child.signal(signal.SIGCONT)
+    check_ledger(machine, {holder: size, waiter: size // 3})
+    finish(holder, waiter)

@@ -9,12 +9,6 @@ NOBODY = 65534
 CONTAINER = "unshare", "--pid", "--fork", "--kill-child"
 
 
-def start(machine, *argv, env=None):
-    tenant = Workload(machine.spawn(*argv, env=env), machine.timeout)
-    tenant.ask("context", 0)
-    return tenant
-
-
 def check_refused(machine, sender, tenant, reason):
     for who in tenant.pid, "train":
         refusal = machine.run(*sender, "evict", who, check=False)
@@ -46,7 +40,8 @@ def test_another_user(machine):
     ours.hold(300 * MIB)
     check_refused(machine, command, ours, "belongs to another user")
 
-    theirs = start(machine, *command, "run", "--", copy / "bin/workload")
+    theirs = Workload(machine.spawn(*command, "run", "--", copy / "bin/workload"), machine.timeout)
+    theirs.ask("context", 0)
     theirs.hold(300 * MIB)
     machine.run(*command, "evict", theirs.pid)
     alternate(ours, theirs)
@@ -65,8 +60,8 @@ def test_root_in_a_container(machine):
 def test_equal_pids_in_two_pid_namespaces_are_two_tenants(machine):
     require(*CONTAINER, "true")
     machine.start_daemon()
-    command = *CONTAINER, "env", f"LD_PRELOAD={LIBRARY}", PROGRAMS / "workload"
-    tenants = [start(machine, *command) for _ in range(2)]
+    launcher = *CONTAINER, "env", f"LD_PRELOAD={LIBRARY}"
+    tenants = [machine.workload(cotenant=False, launcher=launcher) for _ in range(2)]
     sizes = dict(zip(tenants, (300 * MIB, 280 * MIB), strict=True))
     entries = machine.status()["tenants"]
     assert len({entry["job_id"] for entry in entries}) == 2
