@@ -1,0 +1,30 @@
+# The tests put this folder on LD_LIBRARY_PATH, and its mock/ when they want that driver.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/loader)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/loader)
+set(CMAKE_C_VISIBILITY_PRESET default)
+link_libraries(nvidia_headers ${CMAKE_DL_LIBS})
+# Some libraries are needed only to be in a search order.
+add_link_options(LINKER:--no-as-needed)
+
+add_executable(lookups lookups.c)
+add_library(second SHARED asker.c)
+foreach(level O0 O2)
+  add_library(first_${level} SHARED asker.c)
+  target_compile_options(first_${level} PRIVATE -${level})
+  target_link_libraries(first_${level} PRIVATE second)
+endforeach()
+
+add_executable(variants variants.c buffer.c)
+add_executable(visitor visitor.c buffer.c)
+add_library(early SHARED early.c buffer.c)
+target_link_libraries(early PRIVATE sim_cuda)
+
+# The simulated driver under another name, and a libcuda.so.1 in front of it.
+add_library(mock_core SHARED mock_core.c $<TARGET_OBJECTS:sim_cuda>)
+add_dependencies(mock_core sim_cuda)
+target_link_libraries(mock_core PRIVATE sim_machine)
+target_link_options(mock_core PRIVATE LINKER:-Bsymbolic LINKER:-z,nodelete)
+add_library(mock_driver SHARED mock_driver.c)
+target_link_libraries(mock_driver PRIVATE mock_core)
+set_target_properties(mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/mock)
