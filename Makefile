@@ -6,23 +6,28 @@ JOBS ?= $(shell nproc)
 # More for cmake and for pytest, as in: make test PYTEST_FLAGS='-k evict'
 CMAKE_FLAGS =
 PYTEST_FLAGS =
+# What `make` builds, as CMake names it.
+TARGET = all
+# For each fuzzer.
+FUZZ_SECONDS = 10
 
 export COTENANT_BUILD = $(abspath $(BUILD))
 MAKEFLAGS += --no-print-directory
+CTEST = ctest --output-on-failure --no-tests=error --timeout 300 --parallel $(JOBS)
 
-.PHONY: all demo test test-gpu sanitize lint bench install clean
+.PHONY: all demo test test-gpu test-aarch64 sanitize tsan fuzz chaos lint bench install clean
 
 all:
 	@scripts/install-packages.sh build
 	@cmake -S . -B $(BUILD) --log-level=WARNING -DCMAKE_TARGET_MESSAGES=OFF $(CMAKE_FLAGS)
-	@MAKEFLAGS=-s cmake --build $(BUILD) --parallel $(JOBS)
+	@MAKEFLAGS=-s cmake --build $(BUILD) --target $(TARGET) --parallel $(JOBS)
 
 demo: all
 	@$(BUILD)/bin/cotenant-demo
 
 test: all
 	@scripts/install-python-tools.sh test
-	cd $(BUILD) && ctest --output-on-failure --no-tests=error --timeout 300 --parallel $(JOBS)
+	cd $(BUILD) && $(CTEST)
 	@scripts/pytest.sh tests -m 'not gpu' -n $(JOBS) $(PYTEST_FLAGS)
 	@scripts/pytest.sh tests -m gpu $(PYTEST_FLAGS)
 
@@ -32,6 +37,36 @@ test-gpu: all
 sanitize:
 	@$(MAKE) test BUILD=$(BUILD)/sanitize \
 	    CMAKE_FLAGS='$(CMAKE_FLAGS) -DCOTENANT_SANITIZE=address,undefined'
+
+# Only what has threads is worth ThreadSanitizer's time, and the policy has none.
+THREADED = $(shell grep -l pthread_create tests/driver/*.c | xargs basename -s .c)
+tsan:
+	@$(MAKE) BUILD=$(BUILD)/tsan CMAKE_FLAGS='$(CMAKE_FLAGS) -DCOTENANT_SANITIZE=thread'
+	@scripts/install-python-tools.sh test
+	cd $(BUILD)/tsan && $(CTEST) -R '^unit/' -E '^unit/policy/'
+	@COTENANT_BUILD=$(COTENANT_BUILD)/tsan scripts/pytest.sh tests/driver tests/chaos -m 'not gpu' \
+	    -k 'chaos $(THREADED:%=or %)' -n $(JOBS) $(PYTEST_FLAGS)
+
+# qemu keeps books on every page of a reservation, so the simulator gets a small address space.
+test-aarch64:
+	@scripts/install-packages.sh aarch64
+	@scripts/get-arm64-libraries.sh
+	@$(MAKE) BUILD=$(BUILD)/aarch64 \
+	    CMAKE_FLAGS='$(CMAKE_FLAGS) -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/aarch64.cmake'
+	@scripts/install-python-tools.sh test
+	@COTENANT_BUILD=$(COTENANT_BUILD)/aarch64 COTENANT_EMULATOR=qemu-aarch64 \
+	    QEMU_LD_PREFIX=/usr/aarch64-linux-gnu QEMU_RESERVED_VA=8G \
+	    scripts/pytest.sh tests/loader -m 'not gpu' -n $(JOBS) $(PYTEST_FLAGS)
+
+fuzz:
+	@scripts/install-packages.sh fuzz
+	@CC=clang $(MAKE) BUILD=$(BUILD)/fuzz TARGET=fuzzers \
+	    CMAKE_FLAGS='$(CMAKE_FLAGS) -DCOTENANT_SANITIZE=address,undefined,fuzzer-no-link'
+	@scripts/fuzz.sh $(BUILD)/fuzz $(FUZZ_SECONDS) $(JOBS)
+
+chaos: all
+	@scripts/install-packages.sh python
+	python3 tests/chaos/run.py --hand-overs 10000
 
 lint: all
 	@scripts/lint.sh $(BUILD) $(JOBS)

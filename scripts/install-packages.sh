@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the system packages that a step needs and the machine lacks. It looks for the tools
 # themselves, so it stays off the network, and works on any distribution, when all are there.
-# Usage: install-packages.sh build|python|venv|lint
+# Usage: install-packages.sh build|python|venv|lint|fuzz|aarch64
 set -euo pipefail
 
 missing=()
@@ -39,8 +39,18 @@ lint)
     need clang-tidy command -v clang-tidy
     need shellcheck command -v shellcheck
     ;;
+fuzz)
+    need clang command -v clang
+    need libclang-rt-dev clang -fsanitize=fuzzer,address -x c -o /dev/null - \
+        <<<'int LLVMFuzzerTestOneInput(void) { return 0; }'
+    ;;
+aarch64)
+    need gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
+    need libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/argp.h
+    need qemu-user command -v qemu-aarch64
+    ;;
 *)
-    echo "usage: $0 build|python|venv|lint" >&2
+    echo "usage: $0 build|python|venv|lint|fuzz|aarch64" >&2
     exit 2
     ;;
 esac

@@ -1,0 +1,80 @@
+/* Any bytes, as a stream of messages. */
+#include "common/wire.h"
+#include "fuzz.h"
+
+#define HEADER sizeof(struct wire_header)
+#define TERMINATED(text) memchr(text, '\0', sizeof(text))
+
+static void check_safe(const struct wire_message *message)
+{
+    const union wire_payload *as = &message->as;
+    if (message->type == WIRE_REFUSED)
+        HOLDS(TERMINATED(as->refused.reason));
+    if (message->type == WIRE_REPORT)
+        HOLDS(TERMINATED(as->report.detail));
+    if (message->type == WIRE_HELLO) {
+        HOLDS(TERMINATED(as->hello.job_id) && TERMINATED(as->hello.job_name));
+        HOLDS(TERMINATED(as->hello.gang) && as->hello.gpu_count <= MAX_GPUS);
+    }
+}
+
+/* Each byte is the one that was sent, or zero: only to end a text, or for another version's count.
+ */
+static void check_faithful(const struct wire_message *message, const uint8_t *payload, size_t size)
+{
+    const uint8_t *bytes = (const uint8_t *)&message->as;
+    size_t cleared = 0;
+    for (size_t i = 0; i < sizeof(message->as); i++) {
+        uint8_t sent = i < size ? payload[i] : 0;
+        HOLDS(bytes[i] == sent || bytes[i] == 0);
+        cleared += bytes[i] != sent;
+    }
+    if (message->type == WIRE_HELLO)
+        HOLDS(cleared <= 3 + (message->version != WIRE_VERSION) * sizeof(uint32_t));
+    else
+        HOLDS(cleared <= (message->type == WIRE_REFUSED || message->type == WIRE_REPORT));
+}
+
+static void check_round_trip(const struct wire_message *message)
+{
+    uint8_t bytes[WIRE_MAX_MESSAGE];
+    struct wire_message again;
+    size_t length = wire_encode(bytes, message->type, &message->as, sizeof(message->as));
+    HOLDS(wire_decode(bytes, length, &again) == (ptrdiff_t)length);
+    HOLDS(again.version == WIRE_VERSION && again.type == message->type);
+    HOLDS(memcmp((const uint8_t *)&again.as, (const uint8_t *)&message->as, sizeof(again.as)) == 0);
+}
+
+/* From a block of just that size, so that a read beyond it is caught. */
+static ptrdiff_t decode_part(const uint8_t *data, size_t size)
+{
+    struct wire_message message;
+    uint8_t *part = malloc(size);
+    HOLDS(part);
+    ptrdiff_t length = wire_decode(memcpy(part, data, size), size, &message);
+    free(part);
+    return length;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    for (;;) {
+        struct wire_message message;
+        memset(&message, 0xa5, sizeof(message));
+        ptrdiff_t result = wire_decode(data, size, &message);
+        /* A reader's buffer holds one message, so a full one must never ask for more. */
+        HOLDS(result >= -1 && (result != 0 || size < WIRE_MAX_MESSAGE));
+        if (result <= 0)
+            return 0;
+
+        size_t length = (size_t)result;
+        HOLDS(length >= HEADER && length <= min_u64(size, WIRE_MAX_MESSAGE));
+        HOLDS(decode_part(data, length) == result);
+        HOLDS(decode_part(data, length - 1) == 0 && decode_part(data, length / 2) == 0);
+        check_safe(&message);
+        check_faithful(&message, data + HEADER, length - HEADER);
+        check_round_trip(&message);
+        data += length;
+        size -= length;
+    }
+}
