@@ -158,7 +158,8 @@ enum wire_verdict_kind {
 struct wire_verdict {
     uint32_t ask;
     uint32_t kind;
-    uint64_t host_bytes; /* the most new RAM that the spill may take */
+    uint64_t host_bytes;         /* the most new RAM that the spill may take */
+    char reason[WIRE_TEXT_SIZE]; /* for the user, of a denial that would not have come when alone */
 };
 
 /*

@@ -227,8 +227,9 @@ static void serve_short(struct policy *policy, struct gang *gang)
             lack += census_need(policy, member, gpu);
         if (!lack || !census_asking(member))
             continue;
-        struct wire_verdict verdict = {member->ask, WIRE_SHORT,
-                                       host_promise_spill(policy, member, lack)};
+        struct wire_verdict verdict = {.ask = member->ask,
+                                       .kind = WIRE_SHORT,
+                                       .host_bytes = host_promise_spill(policy, member, lack)};
         member->shorted = true;
         policy->outlet.verdict(member->owner, &verdict);
     }

@@ -14,7 +14,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t holds_ended = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, capture) captures;
 static atomic_uint open_count;
-static unsigned holds;
+static unsigned holds, gpu_holds[MAX_GPUS];
 
 void capture_hold(void)
 {
@@ -36,12 +36,29 @@ bool capture_any_open(void)
     return open_count > 0;
 }
 
+bool capture_try_hold_gpu(int gpu)
+{
+    pthread_mutex_lock(&lock);
+    bool held = open_count == 0;
+    gpu_holds[gpu] += held;
+    pthread_mutex_unlock(&lock);
+    return held;
+}
+
+void capture_let_go_gpu(int gpu)
+{
+    pthread_mutex_lock(&lock);
+    if (--gpu_holds[gpu] == 0)
+        pthread_cond_broadcast(&holds_ended);
+    pthread_mutex_unlock(&lock);
+}
+
 static bool is_mine(const struct capture *capture)
 {
     return pthread_equal(capture->thread, pthread_self());
 }
 
-CUresult capture_open(CUstream stream, CUcontext context)
+CUresult capture_open(CUstream stream, CUcontext context, int gpu)
 {
     struct capture *capture = malloc(sizeof(*capture));
     if (!capture)
@@ -56,6 +73,9 @@ CUresult capture_open(CUstream stream, CUcontext context)
     if (allowed) {
         LIST_INSERT_HEAD(&captures, capture, link);
         open_count++;
+        for (int held = 0; held < MAX_GPUS; held++)
+            while (gpu_holds[held] > 0 && (gpu < 0 || gpu == held))
+                pthread_cond_wait(&holds_ended, &lock);
     } else {
         free(capture);
     }

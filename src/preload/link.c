@@ -88,11 +88,11 @@ static bool receive(struct reader *reader, struct wire_message *message, uint64_
 
 /* Returns NULL, or why not. */
 static const char *shake_hands(struct reader *reader, const struct wire_hello *hello,
-                               struct wire_message *answer)
+                               struct wire_message *answer, uint64_t deadline)
 {
     unsent_size = 0;
     send_message(WIRE_HELLO, hello, sizeof(*hello)); /* a refusal may be there to read anyway */
-    if (!receive(reader, answer, clock_now() + WELCOME_TIME))
+    if (!receive(reader, answer, deadline))
         return "the daemon does not answer";
     if (answer->type == WIRE_REFUSED)
         return answer->as.refused.reason;
@@ -114,23 +114,41 @@ static const char *connect_reader(struct reader *reader, bool may_start)
     return reader->socket.open ? NULL : runtime.error;
 }
 
+/* Returns NULL, or why not. Sets `hung_up` if the daemon went away during the handshake. */
+static const char *try_open(const struct wire_hello *hello, bool may_start,
+                            struct wire_message *answer, bool *hung_up)
+{
+    struct reader *reader = calloc(1, sizeof(*reader));
+    const char *why = reader ? connect_reader(reader, may_start) : "out of host memory";
+    uint64_t deadline = clock_now() + WELCOME_TIME;
+    *hung_up = false;
+    if (!why && (why = shake_hands(reader, hello, answer, deadline)))
+        *hung_up = answer->type == 0 && clock_now() < deadline;
+    if (why) {
+        descriptor_close(&socket_in_use);
+        free(reader);
+    } else {
+        opened = reader;
+    }
+    return why;
+}
+
 bool link_open(const struct wire_hello *hello, bool may_start, struct wire_welcome *welcome,
                char error[LINK_ERROR_SIZE])
 {
     struct wire_message answer = {0};
-    struct reader *reader = calloc(1, sizeof(*reader));
-    const char *why = reader ? connect_reader(reader, may_start) : "out of host memory";
-    if (!why)
-        why = shake_hands(reader, hello, &answer);
-    if (why) {
-        (void)snprintf(error, LINK_ERROR_SIZE, "%s", why);
-        descriptor_close(&socket_in_use);
-        free(reader);
-        return false;
+    bool hung_up;
+    const char *why = try_open(hello, may_start, &answer, &hung_up);
+    /* A daemon that is being killed still takes connections for a moment. */
+    for (uint64_t pause = 10 * MILLISECOND; hung_up && pause < SECOND; pause *= 2) {
+        clock_sleep(pause);
+        why = try_open(hello, may_start, &answer, &hung_up);
     }
-    *welcome = answer.as.welcome;
-    opened = reader;
-    return true;
+    if (why)
+        (void)snprintf(error, LINK_ERROR_SIZE, "%s", why);
+    else
+        *welcome = answer.as.welcome;
+    return !why;
 }
 
 static void *read_messages(void *argument)

@@ -43,6 +43,18 @@ bool thread_start(const char *name, void *(*run)(void *), void *argument, pthrea
     return !error;
 }
 
+int thread_forbid_cancel(void)
+{
+    int state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    return state;
+}
+
+void thread_restore_cancel(const int *state)
+{
+    pthread_setcancelstate(*state, NULL);
+}
+
 void thread_init_condition(pthread_cond_t *condition)
 {
     pthread_condattr_t attributes;

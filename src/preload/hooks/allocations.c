@@ -36,7 +36,7 @@ CUresult allocations_finish_freeing(void)
 CUresult allocations_admit(admit_attempt *attempt, void *request)
 {
     CUresult result = admit_allocation(attempt, request);
-    if (result != CUDA_ERROR_OUT_OF_MEMORY || !LOCKED(pool_free_idle()))
+    if (result != CUDA_ERROR_OUT_OF_MEMORY || !LOCKED((pool_free_idle(), allocation_any_freed())))
         return result;
     allocations_finish_freeing();
     return admit_allocation(attempt, request);

@@ -6,7 +6,7 @@
 /* Allocating and freeing are refused, and ruin the capture, in some capture modes. */
 CUresult allocations_check_capture(void);
 
-/* admit_allocation, and before failing once more with the pools' idle memory released. */
+/* admit_allocation, and before failing once more with all that is freed or idle released. */
 CUresult allocations_admit(admit_attempt *attempt, void *request);
 
 /* Waits for the work that may use what the program has freed, and lets go of it. */

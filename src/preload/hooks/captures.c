@@ -1,16 +1,21 @@
 /* The calls that begin and end a stream capture. */
 #include "preload/capture.h"
 #include "preload/hooks/hooks.h"
+#include "preload/memory/context.h"
 
 /* On success the caller is inside the gate, and the capture is noted. */
 static CUresult before_begin(CUstream stream)
 {
     CUcontext context = NULL;
     DRIVER(cuStreamGetCtx)(stream, &context);
+    context_keep();
+    const struct context *known = context_find(context);
+    int gpu = known ? known->heap.gpu : -1;
+    context_let_go();
     for (;;) {
         if (!admit_enter())
             return CUDA_ERROR_OUT_OF_MEMORY;
-        CUresult result = capture_open(stream, context);
+        CUresult result = capture_open(stream, context, gpu);
         if (result == CUDA_SUCCESS)
             return result;
         gate_leave();

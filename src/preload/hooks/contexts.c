@@ -45,19 +45,31 @@ CUresult hook_cuCtxCreate_v4(CUcontext *handle, CUctxCreateParams *parameters, u
                         handle, gpu);
 }
 
+static CUresult note_retained(CUcontext handle, CUdevice gpu)
+{
+    struct context *context = context_primary(gpu);
+    if (!context && !(context = context_add(handle, gpu, true))) {
+        DRIVER(cuDevicePrimaryCtxRelease_v2)(gpu);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    context->retains++;
+    return CUDA_SUCCESS;
+}
+
+/* Not beside a last release, which would take the new context for the old one. */
+static CUresult retain(CUcontext *handle, CUdevice gpu)
+{
+    context_keep();
+    CUresult result = DRIVER(cuDevicePrimaryCtxRetain)(handle, gpu);
+    if (result == CUDA_SUCCESS && gpu < device_count)
+        result = LOCKED(note_retained(*handle, gpu));
+    context_let_go();
+    return result;
+}
+
 CUresult hook_cuDevicePrimaryCtxRetain(CUcontext *handle, CUdevice gpu)
 {
-    CUresult result = WITH_ROOM(gpu, DRIVER(cuDevicePrimaryCtxRetain)(handle, gpu));
-    if (result != CUDA_SUCCESS || gpu >= device_count)
-        return result;
-    memory_lock();
-    struct context *context = context_primary(gpu);
-    if (context || (context = context_add(*handle, gpu, true)))
-        context->retains++;
-    memory_unlock();
-    if (!context)
-        DRIVER(cuDevicePrimaryCtxRelease_v2)(gpu);
-    return context ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    return WITH_ROOM(gpu, retain(handle, gpu));
 }
 
 static void begin_ending(void)

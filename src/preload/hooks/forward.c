@@ -2,6 +2,7 @@
 
 #include "preload/hooks/hooks.h"
 #include "preload/tenant/tenant.h"
+#include "preload/thread.h"
 
 static void *const hooks[ENTRY_COUNT] = {
 #define PASS(name)
@@ -49,6 +50,7 @@ int forward_gated(enum entry entry, const long words[16])
 
 int forward_handled(enum entry entry, const long words[16])
 {
+    THREAD_UNCANCELLABLE;
     /* The resolver is asked before cuInit, and by processes that never use the GPU. */
     bool resolves = entry == ENTRY_cuGetProcAddress || entry == ENTRY_cuGetProcAddress_v2;
     bool hooked = entry_ready(true) && entry_address(entry) && (resolves || tenant_shares());

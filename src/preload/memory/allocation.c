@@ -6,6 +6,7 @@
 
 static struct span_map allocations;
 static struct allocation *freed;
+static __thread char this_thread __attribute__((tls_model("initial-exec")));
 
 uint64_t allocation_capacity_for(uint64_t size)
 {
@@ -156,15 +157,38 @@ void allocation_destroy_all(struct heap *heap)
 void allocation_free(struct allocation *allocation)
 {
     allocation_hide(allocation);
+    allocation->freer = &this_thread;
     allocation->next_freed = freed;
     freed = allocation;
 }
 
 struct allocation *allocation_take_freed(void)
 {
-    struct allocation *chain = freed;
-    freed = NULL;
+    struct allocation *chain = NULL;
+    for (struct allocation **link = &freed, *allocation; (allocation = *link);) {
+        if (allocation->freer && allocation->freer != &this_thread) {
+            link = &allocation->next_freed;
+            continue;
+        }
+        *link = allocation->next_freed;
+        allocation->next_freed = chain;
+        chain = allocation;
+    }
     return chain;
+}
+
+void allocation_put_off(struct allocation *chain)
+{
+    for (struct allocation *next; chain; chain = next) {
+        next = chain->next_freed;
+        allocation_free(chain);
+        chain->freer = NULL;
+    }
+}
+
+bool allocation_any_freed(void)
+{
+    return freed != NULL;
 }
 
 void allocation_destroy_chain(struct allocation *chain)

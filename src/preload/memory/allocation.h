@@ -27,6 +27,7 @@ struct allocation {
 
     bool hidden; /* freed by the program, though queued work may still use it */
     struct allocation *next_freed;
+    const void *freer; /* the thread that is about to wait for that work, if any */
 };
 
 /* What an allocation of that size takes. */
@@ -50,12 +51,17 @@ bool allocation_revive(struct allocation *allocation, uint64_t size);
 void allocation_destroy(struct allocation *allocation);
 void allocation_destroy_all(struct heap *heap);
 
-/* Hides it, and leaves it for whoever next waits for the program's work. */
+/* Hides it, and keeps it for this thread's allocation_take_freed. */
 void allocation_free(struct allocation *allocation);
 
-/* Hands over all that were left so, chained by `next_freed`. */
+/*
+ * Hands over, chained by `next_freed`, what this thread has freed and what any has put off. Another
+ * thread's frees are not taken, since each must do its own waiting.
+ */
 struct allocation *allocation_take_freed(void);
+void allocation_put_off(struct allocation *freed);
 void allocation_destroy_chain(struct allocation *freed);
+bool allocation_any_freed(void);
 
 /* Opens the allocations of a heap, present and future, to another GPU, or closes them. */
 CUresult allocation_set_peer(struct heap *heap, int gpu, bool open);

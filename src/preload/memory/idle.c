@@ -124,12 +124,10 @@ void idle_release(struct idle_list *list, const uint64_t *held, uint64_t keep)
         for (struct idle *idle = TAILQ_FIRST(bin), *next;                                       \
              (idle) && (next = TAILQ_NEXT(idle, link), true); (idle) = next)
 
-bool idle_free_all(struct idle_list *list)
+void idle_free_all(struct idle_list *list)
 {
-    bool any = list->count > 0;
     EACH_IDLE(idle, list)
     allocation_free(take(list, idle));
-    return any;
 }
 
 void idle_forget_context(struct idle_list *list, const struct context *context)

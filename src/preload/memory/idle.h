@@ -28,8 +28,8 @@ struct allocation *idle_take(struct idle_list *list, uint64_t size, CUstream str
  */
 void idle_release(struct idle_list *list, const uint64_t *held, uint64_t keep);
 
-/* Leaves all of them to allocation_take_freed. Returns whether there were any. */
-bool idle_free_all(struct idle_list *list);
+/* Leaves all of them to allocation_take_freed. */
+void idle_free_all(struct idle_list *list);
 
 /* For a context that is gone, with its fences and its own allocations. */
 void idle_forget_context(struct idle_list *list, const struct context *context);

@@ -80,7 +80,8 @@ CUresult pool_allocate(struct pool *pool, uint64_t size, CUstream stream, struct
         return CUDA_ERROR_OUT_OF_MEMORY;
     struct allocation *allocation = idle_take(&pool->idle, size, stream);
     if (allocation && !allocation_revive(allocation, size)) {
-        allocation_free(allocation);
+        allocation->next_freed = NULL;
+        allocation_put_off(allocation);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     if (!allocation) {
@@ -180,13 +181,11 @@ void pool_release_excess(void)
     any_excess = more;
 }
 
-bool pool_free_idle(void)
+void pool_free_idle(void)
 {
-    bool any = false;
     struct pool *pool;
     LIST_FOREACH (pool, &pools, link)
-        any |= idle_free_all(&pool->idle);
-    return any;
+        idle_free_all(&pool->idle);
 }
 
 void pool_forget_context(const struct context *context)

@@ -33,7 +33,7 @@ void pool_trim(struct pool *pool, uint64_t keep);
 bool pool_any_excess(void);
 void pool_release_excess(void);
 
-/* Leaves all idle memory to allocation_take_freed. Returns whether there was any. */
-bool pool_free_idle(void);
+/* Leaves all idle memory to allocation_take_freed. */
+void pool_free_idle(void);
 
 void pool_forget_context(const struct context *context);

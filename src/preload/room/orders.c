@@ -89,7 +89,7 @@ bool room_attach(void)
 static bool find_task(struct room_task *task, bool may_open, bool may_connect)
 {
     bool at_work = !room_exiting || room_is_waiting();
-    if (room.has_order && !room_exiting) {
+    if (room.has_order) {
         *task = (struct room_task){ROOM_ORDER, room.order, room.connection};
         room.has_order = false;
     } else if (room.news && room_any_swapped() && at_work) {
@@ -115,8 +115,8 @@ static uint64_t tell_of_lasting_spill(uint64_t now)
     room.told_of_spill = true;
     uint64_t bytes = room_all_spilled();
     room_unlock(); /* standard error may block */
-    log_warn("running slowly, with %s in host RAM: the rest of the card holds memory that cannot "
-             "move; see `cotenant status`",
+    log_warn("running slowly, with %s in host RAM: the rest of the card cannot be had for now; "
+             "`cotenant status` says why",
              units_size(bytes).text);
     room_lock();
     return now;
@@ -169,6 +169,7 @@ struct room_mood room_mood(void)
         .latecomers = !gate_is_closed() && !waiting && (room.at_gate > 0 || room.claim.active),
         .may_spill = waiting && room.answered && room.verdict.kind == WIRE_SHORT,
         .drop_copies = room.drop_copies,
+        .spill_bytes = room.answered ? room.verdict.host_bytes : UINT64_MAX,
     };
     room_unlock();
     return mood;

@@ -34,11 +34,12 @@ extern atomic_bool room_exiting;
 
 struct room_mood {
     bool connected;
-    bool wanted;      /* a call waits */
-    bool capturing;   /* inside a capture, which therefore cannot end */
-    bool latecomers;  /* a call has been served and has not yet had its go */
-    bool may_spill;   /* the daemon has no more room to give */
-    bool drop_copies; /* host RAM is short */
+    bool wanted;          /* a call waits */
+    bool capturing;       /* inside a capture, which therefore cannot end */
+    bool latecomers;      /* a call has been served and has not yet had its go */
+    bool may_spill;       /* the daemon has no more room to give */
+    bool drop_copies;     /* host RAM is short */
+    uint64_t spill_bytes; /* the new RAM that the daemon allows for that */
 };
 
 struct room_mood room_mood(void);

@@ -21,7 +21,7 @@ static void tell_of_long_wait(void)
         return;
     told_of_long_wait = true;
     room_unlock(); /* standard error may block */
-    log_warn("waiting for %s of GPU memory that other programs hold; `cotenant status` says which",
+    log_warn("waiting for %s of GPU memory; `cotenant status` says for whom and why",
              units_size(lacking).text);
     room_lock();
 }
@@ -35,26 +35,38 @@ static void wait_for_change(uint64_t *long_at)
         tell_of_long_wait();
 }
 
+static bool is_denied(void)
+{
+    return room.answered && room.verdict.kind == WIRE_DENY;
+}
+
+static void withdraw_claim(void)
+{
+    room_end_claim();
+    room_new_ask(); /* for any thread that still waits at the gate */
+    room_publish();
+}
+
 bool room_wait_at_gate(void)
 {
+    THREAD_UNCANCELLABLE;
     uint64_t long_at = clock_now() + LONG_WAIT;
     room_lock();
     unsigned refusals = room.refusals;
     room.at_gate++;
     room_publish();
     bool inside;
-    while (!(inside = gate_try_enter()) && room.refusals == refusals)
+    while (!(inside = gate_try_enter()) && room.refusals == refusals) {
+        /* Its claim was granted, and taken back by an eviction before it could be used. */
+        if (is_denied() && room_claim_is_mine())
+            withdraw_claim();
         wait_for_change(&long_at);
+    }
     room.at_gate--;
     if (!inside)
         room_publish();
     room_unlock();
     return inside;
-}
-
-static bool is_denied(void)
-{
-    return room.answered && room.verdict.kind == WIRE_DENY;
 }
 
 enum room_answer room_claim(int gpu, uint64_t bytes, bool guess, uint64_t *may_spill)
@@ -74,17 +86,17 @@ enum room_answer room_claim(int gpu, uint64_t bytes, bool guess, uint64_t *may_s
         wait_for_change(&long_at);
 
     enum room_answer answer = ROOM_GRANTED;
-    *may_spill = 0;
+    struct wire_verdict verdict = room.answered ? room.verdict : (struct wire_verdict){0};
     if (is_denied() || room.refusals != refusals) {
         answer = ROOM_DENIED;
-        room_end_claim();
-        room_new_ask(); /* for any thread that still waits at the gate */
-        room_publish();
+        withdraw_claim();
     } else if (room.answered) {
         answer = ROOM_SHORT;
-        *may_spill = room.verdict.host_bytes;
     }
     room_unlock();
+    *may_spill = answer == ROOM_SHORT ? verdict.host_bytes : 0;
+    if (answer == ROOM_DENIED && verdict.reason[0])
+        log_warn("out of GPU memory: %s", verdict.reason);
     return answer;
 }
 

@@ -134,7 +134,10 @@ uint64_t drain_idle_time(void)
     bool busy = !gate_is_empty() || less_u64(now, gate.last_left) < SHORTEST_PAUSE;
     if (!busy) {
         capture_hold();
-        busy = capture_any_open() || await_work(now + PROBE_TIME) == CUDA_ERROR_NOT_READY;
+        /* A mere question must not start a synchronise, which holds captures back while it lasts.
+         */
+        busy = capture_any_open() ||
+               (can_record() && await_work(now + PROBE_TIME) == CUDA_ERROR_NOT_READY);
         capture_let_go();
     }
     if (busy)
@@ -144,34 +147,50 @@ uint64_t drain_idle_time(void)
 
 static bool may_use_any(const struct context *context, const struct allocation *freed)
 {
-    for (int gpu = context->heap.gpu; freed; freed = freed->next_freed) {
-        const struct heap *heap = freed->heap;
-        if (heap == &context->heap || (heap->pool && heap->gpu == gpu) || (heap->peers >> gpu & 1))
+    for (int gpu = context->heap.gpu; freed; freed = freed->next_freed)
+        if (freed->heap->gpu == gpu || (freed->heap->peers >> gpu & 1))
             return true;
-    }
     return false;
+}
+
+/*
+ * Beside a capture, only the driver's own cuMemFree can wait without ruining it. That keeps the
+ * order that the program may rely on, but is not trusted with unmapping.
+ */
+static void wait_beside_capture(const struct context *context)
+{
+    CUdeviceptr crumb;
+    if (!DRIVER(cuCtxSetCurrent)(context->handle) && !DRIVER(cuMemAlloc_v2)(&crumb, 1))
+        DRIVER(cuMemFree_v2)(crumb);
 }
 
 CUresult drain_freed(void)
 {
     context_keep();
-    capture_hold();
     memory_lock();
-    struct allocation *freed = capture_any_open() ? NULL : allocation_take_freed();
+    struct allocation *freed = allocation_take_freed();
     memory_unlock();
 
     /* A context that fails here has lost its work, so the memory goes all the same. */
     CUresult result = CUDA_SUCCESS;
+    bool unused = true;
     struct driver_thread before = driver_borrow_thread();
     for (struct context *context = context_first(); context; context = context->next) {
-        CUresult own = may_use_any(context, freed) ? synchronise(context) : CUDA_SUCCESS;
-        result = result ? result : own;
+        if (!may_use_any(context, freed))
+            continue;
+        if (capture_try_hold_gpu(context->heap.gpu)) {
+            CUresult own = synchronise(context);
+            capture_let_go_gpu(context->heap.gpu);
+            result = result ? result : own;
+        } else {
+            wait_beside_capture(context);
+            unused = false;
+        }
     }
     driver_return_thread(before);
-    capture_let_go();
 
     memory_lock();
-    allocation_destroy_chain(freed);
+    (unused ? allocation_destroy_chain : allocation_put_off)(freed);
     memory_unlock();
     context_let_go();
     return result;

@@ -144,6 +144,17 @@ static CUresult start_some(struct arrival *arrival, enum place place, bool drop_
     return CUDA_SUCCESS;
 }
 
+/* A spill takes the place of a copy in RAM. Of the other extents, each needs RAM anew. */
+static bool can_spill(const struct arrival *arrival, uint64_t granted)
+{
+    uint64_t bytes = 0;
+    for (size_t i = arrival->queued; i < arrival->plan.count; i++) {
+        const struct extent *extent = arrival->plan.extents[i];
+        bytes += extent->copy && extent->copy->address ? 0 : extent->size;
+    }
+    return bytes == 0 || bytes <= store_allowance(granted);
+}
+
 CUresult swap_in(bool spill, int *gpu)
 {
     uint64_t began = clock_now();
@@ -157,7 +168,9 @@ CUresult swap_in(bool spill, int *gpu)
         mood = room_mood();
         result = start_some(&arrival, RESIDENT, mood.drop_copies, gpu);
         if (result ? spill && result == CUDA_ERROR_OUT_OF_MEMORY : mood.may_spill)
-            result = start_some(&arrival, SPILLED, mood.drop_copies, gpu);
+            result = can_spill(&arrival, mood.spill_bytes)
+                         ? start_some(&arrival, SPILLED, mood.drop_copies, gpu)
+                         : CUDA_ERROR_OUT_OF_MEMORY;
     } while (!result && arrival.queued > 0 && arrival.queued < arrival.plan.count &&
              (mood.wanted || !room_exiting) && room_await_news(clock_now() + GRANT_PAUSE));
 

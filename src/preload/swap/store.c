@@ -14,7 +14,10 @@
 
 uint64_t store_allowance(uint64_t granted)
 {
-    uint64_t own_limit = less_u64(settings.host_memory, room_books().host_bytes);
+    struct wire_report books = room_books();
+    uint64_t own_limit = less_u64(settings.host_memory, books.host_bytes);
+    for (int gpu = 0; gpu < MAX_GPUS; gpu++)
+        own_limit = less_u64(own_limit, books.gpus[gpu].spilled);
     return min_u64(min_u64(granted, own_limit), host_memory_spare(0));
 }
 

@@ -5,7 +5,7 @@
 #include "preload/memory/block.h"
 #include "preload/memory/context.h"
 
-/* The RAM that new copies may take, given what the daemon allows. */
+/* The RAM that new copies or spills may take, given what the daemon allows. */
 uint64_t store_allowance(uint64_t granted);
 
 /* Takes addresses only; store_prepare takes the RAM. NULL if the kernel refuses. */

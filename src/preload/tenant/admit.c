@@ -1,14 +1,21 @@
 #include "preload/tenant/admit.h"
 
+#include "common/log.h"
 #include "common/scale.h"
+#include "common/units.h"
 #include "preload/device.h"
 #include "preload/room/room.h"
+#include "preload/swap/store.h"
 #include "preload/tenant/tenant.h"
+#include "preload/thread.h"
 
 /* Guesses double from 1/64 of the card to all of it. */
 #define GUESSES 7
 
 #define MOST_SETBACKS 5
+
+/* Before asking again after a spill that did not fit: the holder may yet become movable. */
+#define SHORT_PAUSE SECOND
 
 bool admit_enter_locked(void)
 {
@@ -45,11 +52,24 @@ static bool get_room(struct need *need, struct setbacks *setbacks)
         room_give_back(need->gpu, UINT64_MAX);
         extra = ++setbacks->refusals > 1 ? guess(need->gpu, setbacks->refusals - 2) : 0;
     }
-    if (setbacks->refusals > MOST_SETBACKS || setbacks->shorts > MOST_SETBACKS)
+    if (setbacks->refusals > MOST_SETBACKS)
         return false;
+    if (setbacks->shorts > MOST_SETBACKS) {
+        log_warn("out of GPU memory: %s do not fit beside memory that cannot move, nor in the host "
+                 "RAM that this program may take",
+                 units_size(need->bytes).text);
+        return false;
+    }
+    if (setbacks->shorts > 0 && !need->refused) {
+        room_unclaim();
+        clock_sleep(SHORT_PAUSE);
+    }
     enum room_answer answer =
         room_claim(need->gpu, need->bytes + extra, extra > 0, &need->may_spill);
-    setbacks->shorts += answer == ROOM_SHORT;
+    if (answer == ROOM_SHORT) {
+        setbacks->shorts++;
+        need->may_spill = store_allowance(need->may_spill);
+    }
     return answer != ROOM_DENIED;
 }
 
@@ -72,6 +92,7 @@ CUresult admit_allocation(admit_attempt *attempt, void *request)
 
 bool admit_again(struct retry *retry, CUresult result)
 {
+    THREAD_UNCANCELLABLE;
     if (result == CUDA_ERROR_OUT_OF_MEMORY && !retry->last && retry->tries < GUESSES &&
         tenant_mode == TENANT_SHARING &&
         (retry->gpu != ADMIT_CURRENT_GPU || !DRIVER(cuCtxGetDevice)(&retry->gpu)) &&

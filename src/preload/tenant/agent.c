@@ -17,6 +17,7 @@
 
 #define CONNECT_PAUSE (200 * MILLISECOND)
 #define GANG_GRACE (3 * SECOND)
+#define EXIT_TIME (2 * SECOND)
 #define EXIT_PATIENCE (5 * SECOND)
 #define LONGEST_MERGE_DRAIN (16 * SECOND)
 
@@ -81,15 +82,20 @@ static void tell_of_failure(enum wire_outcome outcome, const char *detail)
     last = outcome;
 }
 
-static void carry_out(struct agent *agent, const struct room_task *task)
+struct answer {
+    enum wire_outcome outcome;
+    uint64_t idle;
+    char detail[WIRE_TEXT_SIZE];
+};
+
+static void carry_out(struct agent *agent, const struct wire_order *order, struct answer *answer)
 {
-    const struct wire_order *order = &task->order;
-    char detail[WIRE_TEXT_SIZE] = "";
+    char *detail = answer->detail;
     enum wire_outcome outcome = WIRE_DONE;
-    uint64_t idle = 0, deadline = clock_now() + min_u64(order->deadline, 3600 * SECOND);
+    uint64_t deadline = clock_now() + min_u64(order->deadline, 3600 * SECOND);
     switch (order->kind) {
     case WIRE_PROBE:
-        idle = drain_idle_time();
+        answer->idle = drain_idle_time();
         break;
     case WIRE_TRIM:
         room_trim();
@@ -113,7 +119,19 @@ static void carry_out(struct agent *agent, const struct room_task *task)
     default:
         outcome = outcome_of(CUDA_ERROR_NOT_SUPPORTED, detail);
     }
-    room_order_done(task, outcome, idle, detail);
+    answer->outcome = outcome;
+}
+
+/*
+ * An exit is usually over in a moment, and a refusal would have the waiter spill for nothing. But
+ * every order is answered in the end: an exit handler may itself be waiting for the daemon.
+ */
+static void refuse_at_exit(const struct wire_order *order, struct answer *answer)
+{
+    uint64_t until = clock_now() + (order->deadline ? EXIT_TIME : 0);
+    while (clock_now() < until && !room_mood().wanted)
+        clock_sleep(10 * MILLISECOND);
+    *answer = (struct answer){WIRE_FAILED, 0, "the program is ending"};
 }
 
 /* With no daemon to order them, two tenants that each hold a part would wait for good. */
@@ -185,19 +203,27 @@ static void *run(void *unused)
             reconnect(&agent);
             continue;
         }
+        struct answer answer = {.outcome = WIRE_FAILED};
         pthread_mutex_lock(&mover);
         if (task.kind == ROOM_OPEN) {
             room_reopen();
-        } else if (!room_exiting || room_mood().wanted) {
+        } else if (!room_exiting || (task.kind == ROOM_SWAP_IN && room_mood().wanted)) {
             if (!borrowed)
                 driver_borrow_thread();
             borrowed = true;
             if (task.kind == ROOM_ORDER)
-                carry_out(&agent, &task);
+                carry_out(&agent, &task.order, &answer);
             else
                 bring_back(&agent);
         }
         pthread_mutex_unlock(&mover);
+        if (task.kind != ROOM_ORDER)
+            continue;
+        if (room_exiting && answer.outcome != WIRE_DONE) {
+            agent.open_at = 0;
+            refuse_at_exit(&task.order, &answer);
+        }
+        room_order_done(&task, answer.outcome, answer.idle, answer.detail);
     }
     return unused;
 }
