@@ -12,7 +12,7 @@ int main(void)
         MUST(cuMemAllocAsync(&pooled[i], gpu.large, stream));
         OK(gpu_launch(gpu.fill, stream, pooled[i], gpu.large, i));
     }
-    self_evict_unchecked();
+    self_evict();
     OK(cuMemcpyDtoDAsync(plain, pooled[1], gpu.large, stream));
     OK(cuStreamSynchronize(stream));
     CHECK(gpu_holds(pooled[0], gpu.large, 0));
@@ -24,9 +24,7 @@ int main(void)
     OK(cuMemFreeAsync(plain, stream));
     OK(cuStreamSynchronize(stream));
 
-    CUmemoryPool pool;
-    MUST(cuDeviceGetDefaultMemPool(&pool, gpu.device));
-    OK(cuMemPoolTrimTo(pool, 0));
+    OK(cuMemPoolTrimTo(gpu_default_pool(), 0));
     SELF_EXPECT(allocated, 0);
     check_finish();
 }

@@ -10,6 +10,7 @@ int main(void)
     for (CUstreamCaptureMode mode = 0; mode <= CU_STREAM_CAPTURE_MODE_RELAXED; mode++) {
         check_case("mode %d", mode);
         OK(cuMemsetD32Async(counter, 0, 2, stream));
+        OK(cuStreamSynchronize(stream));
         self_evict();
         MUST(cuStreamBeginCapture(stream, mode));
         OK(gpu_launch(gpu.add, stream, counter, 8, 1));

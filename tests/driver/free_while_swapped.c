@@ -2,9 +2,6 @@
 #include "support/gpu.h"
 #include "support/self.h"
 
-/* Every driver has this version, but cuda.h declares only the newest. */
-CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device);
-
 static CUdeviceptr swapped_buffer(uint64_t *copied_in)
 {
     CUdeviceptr buffer = gpu_alloc(gpu.large);
@@ -41,9 +38,7 @@ int main(void)
     check_gone(buffer, before);
 
     check_case("destroy");
-    CUcontext context;
-    MUST(cuCtxCreate_v2(&context, 0, gpu.device));
-    gpu_load();
+    CUcontext context = gpu_create_context();
     buffer = swapped_buffer(&before);
     OK(cuCtxDestroy(context));
     check_gone(buffer, before);

@@ -7,15 +7,22 @@ from harness import COTENANT, PROGRAMS
 
 NAMES = sorted(source.stem for source in Path(__file__).parent.glob("*.c"))
 SKIPPED = 77
+DRIVERS = {"simulated": {}, "simulated525": {"driver": 12000}}
 
 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("way", ["native", "managed"])
-def test_program(any_machine, way, name):
+@pytest.mark.parametrize("driver", [*DRIVERS, pytest.param("real", marks=pytest.mark.gpu)])
+def test_program(request, simulate, driver, way, name):
+    if driver == "real":
+        machine = request.getfixturevalue("real_machine")
+    else:
+        machine = simulate(gpus=2 if name.startswith("peer_") else 1, **DRIVERS[driver])
     managed = way == "managed"
     env = {"COTENANT_BIN": COTENANT} if managed else {}
-    child = any_machine.run(PROGRAMS / name, cotenant=managed, env=env, check=False)
-    if child.returncode == SKIPPED:
+    child = machine.run(PROGRAMS / name, cotenant=managed, env=env, check=False)
+    # The newest simulated driver lacks nothing that a program needs.
+    if child.returncode == SKIPPED and driver != "simulated":
         pytest.skip(child.stdout.splitlines()[-1])
     if child.returncode != 0:
         pytest.fail(f"exit status {child.returncode}\n{child.stderr}", pytrace=False)

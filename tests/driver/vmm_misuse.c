@@ -5,6 +5,9 @@
 #define INVALID CUDA_ERROR_INVALID_VALUE
 #define READ_WRITE CU_MEM_ACCESS_FLAGS_PROT_READWRITE
 
+/* The driver reserves more than it is asked for, so just past a reservation would not do. */
+#define NEVER_RESERVED PAGE_BYTES
+
 static CUmemGenericAllocationHandle handle;
 static size_t size, part;
 static bool swapped;
@@ -47,7 +50,7 @@ static void misuse_map(void)
     EXPECT(CUDA_ERROR_NOT_SUPPORTED, cuMemMap(unmapped(), size + PAGE_BYTES, 0, handle, 0));
     EXPECT(INVALID, cuMemMap(unmapped(), size, 0, handle, 1));
     EXPECT(INVALID, cuMemMap(unmapped() + 4096, size, 0, handle, 0));
-    EXPECT(INVALID, cuMemMap(unmapped() + size + PAGE_BYTES, size, 0, handle, 0));
+    EXPECT(INVALID, cuMemMap(NEVER_RESERVED, size, 0, handle, 0));
     EXPECT(INVALID, cuMemMap(mapped(), size, 0, handle, 0));
 }
 
@@ -59,7 +62,7 @@ static void misuse_mapping(void)
     EXPECT(INVALID, gpu_set_access(mapped() + part, size - part, READ_WRITE));
     EXPECT(INVALID, cuMemUnmap(mapped(), part));
     EXPECT(INVALID, cuMemUnmap(mapped() + part, size - part));
-    EXPECT(INVALID, cuMemUnmap(unmapped(), size));
+    OK(cuMemUnmap(unmapped(), size));
     EXPECT(INVALID, cuMemRetainAllocationHandle(&none, (void *)unmapped()));
     EXPECT(INVALID, cuMemAddressFree(unmapped(), size));
     EXPECT(INVALID, cuMemAddressFree(mapped(), size));

@@ -77,6 +77,11 @@ bool check_failed(void)
     return failures > 0;
 }
 
+int check_failures(void)
+{
+    return failures;
+}
+
 void check_finish(void)
 {
     exit(failures ? EXIT_FAILURE : EXIT_SUCCESS);

@@ -30,6 +30,7 @@ _Noreturn void check_fail(const char *file, int line, const char *what);
 void check_case(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 bool check_failed(void);
+int check_failures(void);
 
 /* Exits with 1 if a check has failed, else with 0. */
 _Noreturn void check_finish(void);

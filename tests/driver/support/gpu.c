@@ -1,7 +1,12 @@
 #include "gpu.h"
 
+#include "common/clock.h"
+
 #define BLOCK_THREADS 256
 #define MOST_BLOCKS 2048
+
+/* Every driver has this version, but cuda.h declares only the newest. */
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device);
 
 struct gpu gpu;
 
@@ -32,10 +37,32 @@ void gpu_load(void)
     KERNELS(FIND)
 
     void *flag;
-    MUST(cuMemHostAlloc(&flag, sizeof(*gpu.flag), CU_MEMHOSTALLOC_DEVICEMAP));
+    MUST(cuMemHostAlloc(&flag, 2 * sizeof(*gpu.flag), CU_MEMHOSTALLOC_DEVICEMAP));
     MUST(cuMemHostGetDevicePointer(&gpu.flag_address, flag, 0));
     gpu.flag = flag;
     *gpu.flag = 0;
+}
+
+CUcontext gpu_create_context(void)
+{
+    CUcontext context;
+    MUST(cuCtxCreate_v2(&context, 0, gpu.device));
+    gpu_load();
+    return context;
+}
+
+int gpu_driver_version(void)
+{
+    int version;
+    MUST(cuDriverGetVersion(&version));
+    return version;
+}
+
+int gpu_attribute(CUdevice_attribute which)
+{
+    int value;
+    MUST(cuDeviceGetAttribute(&value, which, gpu.device));
+    return value;
 }
 
 CUdeviceptr gpu_alloc(size_t bytes)
@@ -86,6 +113,53 @@ uint64_t gpu_read(CUdeviceptr address)
     uint64_t word = 0;
     OK(cuMemcpyDtoH(&word, address, sizeof(word)));
     return word;
+}
+
+/* The kernel waits for the word after the flag. */
+void gpu_hold_up(CUstream stream)
+{
+    gpu.flag[0] = gpu.flag[1] = 0;
+    MUST(gpu_launch(gpu.await, stream, gpu.flag_address + 8, 8, 5 * SECOND));
+}
+
+void gpu_let_go(CUstream stream)
+{
+    gpu.flag[1] = 1;
+    OK(cuStreamSynchronize(stream));
+    bool waited_in_vain = gpu.flag[0];
+    CHECK(!waited_in_vain);
+}
+
+CUmemoryPool gpu_default_pool(void)
+{
+    CUmemoryPool pool;
+    MUST(cuDeviceGetDefaultMemPool(&pool, gpu.device));
+    return pool;
+}
+
+CUmemPoolProps gpu_pool_properties(void)
+{
+    return (CUmemPoolProps){.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                            .location = gpu_properties().location};
+}
+
+CUdeviceptr gpu_alloc_async(size_t bytes, CUstream stream)
+{
+    CUdeviceptr address;
+    MUST(cuMemAllocAsync(&address, bytes, stream));
+    return address;
+}
+
+uint64_t gpu_pool_figure(CUmemoryPool pool, CUmemPool_attribute which)
+{
+    cuuint64_t value = 0;
+    OK(cuMemPoolGetAttribute(pool, which, &value));
+    return value;
+}
+
+void gpu_pool_set(CUmemoryPool pool, CUmemPool_attribute which, uint64_t value)
+{
+    OK(cuMemPoolSetAttribute(pool, which, &value));
 }
 
 CUmemAllocationProp gpu_properties(void)

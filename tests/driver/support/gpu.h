@@ -25,6 +25,12 @@ CUresult gpu_open(int ordinal);
 /* Fills `gpu` in for the current context. */
 void gpu_load(void);
 
+/* Makes another one current on the same GPU, then calls gpu_load. */
+CUcontext gpu_create_context(void);
+
+int gpu_driver_version(void);
+int gpu_attribute(CUdevice_attribute which);
+
 CUdeviceptr gpu_alloc(size_t bytes);
 CUstream gpu_stream(void); /* a new non-blocking one */
 size_t gpu_free_bytes(void);
@@ -36,6 +42,17 @@ CUresult gpu_launch(CUfunction kernel, CUstream stream, CUdeviceptr address, siz
 void gpu_fill(CUdeviceptr address, size_t bytes, uint64_t seed);
 bool gpu_holds(CUdeviceptr address, size_t bytes, uint64_t seed);
 uint64_t gpu_read(CUdeviceptr address);
+
+/* Keeps a stream busy until gpu_let_go, which checks that nothing waited for it meanwhile. */
+void gpu_hold_up(CUstream stream);
+void gpu_let_go(CUstream stream);
+
+/* For stream-ordered pools. */
+CUmemoryPool gpu_default_pool(void);
+CUmemPoolProps gpu_pool_properties(void);
+CUdeviceptr gpu_alloc_async(size_t bytes, CUstream stream);
+uint64_t gpu_pool_figure(CUmemoryPool pool, CUmemPool_attribute which);
+void gpu_pool_set(CUmemoryPool pool, CUmemPool_attribute which, uint64_t value);
 
 /* For a program's own mappings. */
 CUmemAllocationProp gpu_properties(void);

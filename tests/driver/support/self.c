@@ -73,6 +73,7 @@ struct self_status self_status(void)
         self.allocated = figure(gpu, "allocated_bytes");
         self.resident = figure(gpu, "resident_bytes");
         self.swapped = figure(gpu, "swapped_bytes");
+        self.overhead = (uint64_t)json_integer_value(json_object_get(gpu, "overhead_bytes"));
     }
     json_decref(status);
     return self;

@@ -13,6 +13,7 @@
 /* Its entry in the status, on the first GPU. */
 struct self_status {
     uint64_t evictions, copied_in, host, allocated, resident, swapped;
+    uint64_t overhead; /* 0 if unknown */
 };
 
 bool self_managed(void);

@@ -5,7 +5,6 @@
 #include "range.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -63,6 +62,7 @@ bool backing_init(uint64_t arena_size)
 
 void backing_forget(void)
 {
+    courier_forget();
     if (arena_is_open())
         close(arena.fd);
 }
@@ -142,7 +142,7 @@ void backing_touch(struct backing *backing, char *view, uint64_t offset, uint64_
     }
 }
 
-CUresult backing_issue_ticket(struct backing *backing, struct backing_ticket *ticket)
+static CUresult issue_ticket(struct backing *backing, struct backing_ticket *ticket)
 {
     REQUIRE_OR(!backing->imported, CUDA_ERROR_NOT_SUPPORTED);
     REQUIRE_OR(arena_is_open(), CUDA_ERROR_OPERATING_SYSTEM);
@@ -161,7 +161,6 @@ CUresult backing_issue_ticket(struct backing *backing, struct backing_ticket *ti
     ticket->account = backing->account.index;
     ticket->pages = (uint32_t)(backing->size / PAGE_BYTES);
     ticket->pid = getpid();
-    ticket->arena = arena.fd;
     ticket->gpu = (uint8_t)gpu;
     ticket->location =
         (uint8_t)(on_host ? backing->properties.location.type : CU_MEM_LOCATION_TYPE_DEVICE);
@@ -193,11 +192,15 @@ static CUresult attach(const struct backing_ticket *ticket, int arena_fd, struct
     return CUDA_SUCCESS;
 }
 
+CUresult backing_offer_ticket(struct backing *backing, struct backing_ticket *ticket)
+{
+    TRY(issue_ticket(backing, ticket));
+    return courier_offer(arena.fd, &ticket->arena) ? CUDA_SUCCESS : CUDA_ERROR_OPERATING_SYSTEM;
+}
+
 CUresult backing_redeem_ticket(const struct backing_ticket *ticket, struct backing **backing)
 {
-    char path[64];
-    snprintf(path, sizeof(path), "/proc/%d/fd/%d", ticket->pid, ticket->arena);
-    int fd = open(path, O_RDWR | O_CLOEXEC);
+    int fd = courier_fetch(&ticket->arena);
     REQUIRE(fd >= 0);
     CUresult result = attach(ticket, fd, backing);
     close(fd);
@@ -208,35 +211,15 @@ CUresult backing_redeem_ticket(const struct backing_ticket *ticket, struct backi
  * An exported descriptor is a socket with one message that nobody takes: the ticket, the arena and
  * a hold on the account. So the memory lasts as long as any copy of the descriptor.
  */
-struct parcel {
-    struct backing_ticket ticket;
-    struct iovec data;
-    struct msghdr message;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))];
-};
-
-static void wrap(struct parcel *parcel)
-{
-    parcel->data = (struct iovec){&parcel->ticket, sizeof(parcel->ticket)};
-    parcel->message = (struct msghdr){.msg_iov = &parcel->data,
-                                      .msg_iovlen = 1,
-                                      .msg_control = parcel->control,
-                                      .msg_controllen = sizeof(parcel->control)};
-}
-
 CUresult backing_export(struct backing *backing, int *descriptor)
 {
-    struct parcel parcel = {0};
-    TRY(backing_issue_ticket(backing, &parcel.ticket));
+    struct backing_ticket ticket;
+    TRY(issue_ticket(backing, &ticket));
     int ends[2];
     REQUIRE_OR(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends) == 0,
                CUDA_ERROR_OPERATING_SYSTEM);
     const int contents[2] = {arena.fd, machine_account_descriptor(&backing->account)};
-    wrap(&parcel);
-    struct cmsghdr *header = (struct cmsghdr *)parcel.control;
-    *header = (struct cmsghdr){CMSG_LEN(sizeof(contents)), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(header), contents, sizeof(contents));
-    bool sent = sendmsg(ends[1], &parcel.message, 0) > 0;
+    bool sent = courier_send(ends[1], &ticket, sizeof(ticket), contents, COUNT_OF(contents));
     close(contents[1]);
     close(ends[1]);
     if (sent)
@@ -247,15 +230,11 @@ CUresult backing_export(struct backing *backing, int *descriptor)
 
 CUresult backing_import(int descriptor, struct backing **backing)
 {
-    struct parcel parcel = {0};
-    wrap(&parcel);
-    ssize_t size = recvmsg(descriptor, &parcel.message, MSG_PEEK | MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    const struct cmsghdr *header = (struct cmsghdr *)parcel.control;
+    struct backing_ticket ticket;
     int contents[2];
-    REQUIRE(size == sizeof(parcel.ticket) && header->cmsg_type == SCM_RIGHTS &&
-            header->cmsg_len == CMSG_LEN(sizeof(contents)));
-    memcpy(contents, CMSG_DATA(header), sizeof(contents));
-    CUresult result = attach(&parcel.ticket, contents[0], backing);
+    REQUIRE(courier_receive(descriptor, &ticket, sizeof(ticket), contents, COUNT_OF(contents),
+                            MSG_PEEK | MSG_DONTWAIT));
+    CUresult result = attach(&ticket, contents[0], backing);
     close(contents[0]);
     close(contents[1]);
     return result;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "courier.h"
 #include "object.h"
 
 struct backing {
@@ -23,7 +24,8 @@ struct backing {
 struct backing_ticket {
     uint64_t serial, offset;
     uint32_t account, pages;
-    int pid, arena;
+    int pid;
+    struct courier_name arena;
     uint8_t gpu, location, rdma;
 };
 
@@ -43,7 +45,7 @@ void backing_touch(struct backing *backing, char *view, uint64_t offset, uint64_
                    bool overwrite);
 
 /* A ticket is good while the exporter holds the memory; a descriptor holds it by itself. */
-CUresult backing_issue_ticket(struct backing *backing, struct backing_ticket *ticket);
+CUresult backing_offer_ticket(struct backing *backing, struct backing_ticket *ticket);
 CUresult backing_redeem_ticket(const struct backing_ticket *ticket, struct backing **backing);
 CUresult backing_export(struct backing *backing, int *descriptor);
 CUresult backing_import(int descriptor, struct backing **backing);

@@ -216,13 +216,13 @@ DEFINE(cuCtxCreate_v4, ENTRY_PLAIN,
        (CUcontext * context, CUctxCreateParams *options, unsigned flags, CUdevice device),
        create(context, flags, device, options && options->numExecAffinityParams))
 DEFINE_V2(cuCtxDestroy, ENTRY_PLAIN, (CUcontext context), destroy(context))
-DEFINE_V2(cuCtxPushCurrent, ENTRY_PLAIN, (CUcontext context), push(context))
-DEFINE_V2(cuCtxPopCurrent, ENTRY_PLAIN, (CUcontext * context), pop(context))
-DEFINE(cuCtxGetCurrent, ENTRY_PLAIN, (CUcontext * context), GIVE(context, context_current()))
+DEFINE_V2(cuCtxPushCurrent, ENTRY_LOCAL, (CUcontext context), push(context))
+DEFINE_V2(cuCtxPopCurrent, ENTRY_LOCAL, (CUcontext * context), pop(context))
+DEFINE(cuCtxGetCurrent, ENTRY_LOCAL, (CUcontext * context), GIVE(context, context_current()))
 
 API cuCtxSetCurrent(CUcontext context)
 {
-    ENTER(ENTRY_PLAIN);
+    ENTER(ENTRY_LOCAL);
     REQUIRE_OR(!context || object_find(context, OBJECT_CONTEXT), CUDA_ERROR_INVALID_CONTEXT);
     pop(NULL);
     return context ? push(context) : CUDA_SUCCESS;
@@ -231,12 +231,14 @@ API cuCtxSetCurrent(CUcontext context)
 static CUresult get_device(CUdevice *device, CUcontext context)
 {
     context = context ? context : context_current();
-    TRY(context_check_alive(context));
+    /* A primary context still answers after a reset. */
+    if (!object_find(context, OBJECT_CONTEXT) || !is_primary(context))
+        TRY(context_check_alive(context));
     return GIVE(device, context->device);
 }
 
-DEFINE(cuCtxGetDevice, ENTRY_PLAIN, (CUdevice * device), get_device(device, NULL))
-DEFINE(cuCtxGetDevice_v2, ENTRY_PLAIN, (CUdevice * device, CUcontext context),
+DEFINE(cuCtxGetDevice, ENTRY_LOCAL, (CUdevice * device), get_device(device, NULL))
+DEFINE(cuCtxGetDevice_v2, ENTRY_LOCAL, (CUdevice * device, CUcontext context),
        get_device(device, context))
 DEFINE(cuCtxGetFlags, ENTRY_CONTEXT, (unsigned *flags), GIVE(flags, context_current()->flags))
 DEFINE(cuCtxSetFlags, ENTRY_CONTEXT, (unsigned flags), set_flags(context_current(), flags))

@@ -22,6 +22,7 @@ struct CUctx_st {
     uint64_t id;
     bool active;
     unsigned retains; /* of a primary context */
+    unsigned exclusive_drains;
     unsigned flags;
     CUfunc_cache cache_config;
     _Atomic CUresult fault; /* sticky */

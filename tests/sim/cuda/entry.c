@@ -8,6 +8,7 @@
 #include "inject.h"
 #include "space.h"
 
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -36,6 +37,18 @@ uint64_t entry_next_id(void)
 int entry_driver_version(void)
 {
     return machine_config() ? machine_config()->driver : MACHINE_NEWEST_DRIVER;
+}
+
+void entry_start_thread(void *(*run)(void *), void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run, argument) != 0)
+        abort();
+    pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void lock(void)
@@ -78,6 +91,8 @@ static CUresult admit(unsigned flags)
     REQUIRE_OR(state == READY, CUDA_ERROR_NOT_INITIALIZED);
     REQUIRE_OR(!exiting, CUDA_ERROR_DEINITIALIZED);
     REQUIRE_OR(!entry_thread.worker, CUDA_ERROR_NOT_PERMITTED);
+    if (!(flags & ENTRY_LOCAL))
+        queue_await_access(context_current());
     if (flags & ENTRY_CONTEXT)
         TRY(context_check(context_current()));
     return flags & ENTRY_UNSAFE ? capture_check_unsafe() : CUDA_SUCCESS;

@@ -14,6 +14,7 @@ enum entry_flags {
     ENTRY_CONTEXT = 2,    /* needs a current context without a sticky error */
     ENTRY_UNSAFE = 4,     /* forbidden by the capture modes */
     ENTRY_PER_THREAD = 8, /* the null stream is the thread's own */
+    ENTRY_LOCAL = 16,     /* concerns only the thread, so no other holds it up */
 };
 
 struct entry_site {
@@ -71,3 +72,6 @@ extern struct machine_account entry_account;
 bool entry_exiting(void);
 uint64_t entry_next_id(void);
 int entry_driver_version(void);
+
+/* Detached, and with all signals blocked. */
+void entry_start_thread(void *(*run)(void *), void *argument);

@@ -80,7 +80,8 @@ CUresult heap_allocate(struct heap *heap, uint64_t size, struct allocation **all
         block = LIST_NEXT(block, link);
     if (!block) {
         struct backing *backing;
-        TRY(backing_new(heap->device, round_up(size, PAGE_BYTES), &backing));
+        if (!heap->pool || backing_new(heap->device, round_up(size, POOL_GROWTH), &backing))
+            TRY(backing_new(heap->device, round_up(size, PAGE_BYTES), &backing));
         CUresult result = add_block(heap, backing, &block);
         backing_release(backing);
         TRY(result);
@@ -124,5 +125,6 @@ void heap_trim(struct heap *heap, uint64_t keep)
 
 struct allocation *heap_find(uint64_t address)
 {
-    return range_find(&allocations, address, 1);
+    struct allocation *allocation = range_find(&allocations, address, 1);
+    return allocation && !allocation->leaving ? allocation : NULL;
 }

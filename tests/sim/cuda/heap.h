@@ -4,6 +4,8 @@
 #include "context.h"
 #include "space.h"
 
+#define POOL_GROWTH (32 * MIB)
+
 struct heap {
     CUdevice device;
     CUcontext context; /* NULL for a pool's, which keeps its empty blocks until it is trimmed */
@@ -20,6 +22,7 @@ struct allocation {
     struct heap_block *block;
     uint64_t padded_size;
     bool sync_memops;
+    bool leaving;   /* freed in a stream: only queued work can still reach it */
     unsigned opens; /* if it came by a legacy IPC handle */
     struct belonging belonging;
 };
@@ -37,5 +40,5 @@ void heap_free(struct allocation *allocation);
 /* Gives back empty blocks for as long as `keep` bytes stay. */
 void heap_trim(struct heap *heap, uint64_t keep);
 
-/* The allocation around an address, or NULL. */
+/* The allocation around an address, or NULL. One that is leaving is not found. */
 struct allocation *heap_find(uint64_t address);

@@ -45,7 +45,7 @@ CUresult host_free(uint64_t address, enum host_kind kind)
     CUcontext owner = region->belonging.context;
     if (owner != context_current() && context_check(context_current()) == CUDA_SUCCESS)
         TRY(queue_drain(context_current()));
-    TRY(queue_drain(owner));
+    TRY(queue_drain_exclusively(owner));
     region = find_start(address, kind);
     REQUIRE(region);
     destroy(region);

@@ -54,7 +54,7 @@ static CUresult free_when_idle(struct allocation *allocation)
 {
     CUdeviceptr address = allocation->range.start;
     uint64_t id = allocation->id;
-    TRY(queue_drain(allocation->heap->context));
+    TRY(queue_drain_exclusively(allocation->heap->context));
     allocation = find_start(address);
     REQUIRE(allocation && allocation->id == id);
     heap_free(allocation);
@@ -71,10 +71,11 @@ API cuMemFree_v2(CUdeviceptr address)
     struct allocation *allocation = find_start(address);
     if (allocation && allocation->heap->context)
         return allocation->opens ? CUDA_ERROR_INVALID_VALUE : free_when_idle(allocation);
-    REQUIRE(allocation || graph_memory_find(address));
+    if (!graph_memory_find(address))
+        return pool_free(address, NULL);
     if (context_check_alive(context_current()) == CUDA_SUCCESS)
         TRY(queue_drain(context_current()));
-    return graph_memory_find(address) ? graph_memory_free(address, NULL) : pool_free(address, NULL);
+    return graph_memory_free(address, NULL);
 }
 
 struct ipc_handle {
@@ -102,7 +103,7 @@ API cuIpcGetMemHandle(CUipcMemHandle *result, CUdeviceptr address)
         .id = allocation->id,
         .part = {allocation->range.start - block->range.start, allocation->range.size},
     };
-    TRY(backing_issue_ticket(block->backing, &handle.ticket));
+    TRY(backing_offer_ticket(block->backing, &handle.ticket));
     memset(result, 0, sizeof(*result));
     memcpy(result, &handle, sizeof(handle));
     return CUDA_SUCCESS;
@@ -114,7 +115,7 @@ static CUresult open_handle(CUdeviceptr *address, const CUipcMemHandle *given, u
     struct ipc_handle handle;
     memcpy(&handle, given, sizeof(handle));
     struct range whole = {0, handle.ticket.pages * PAGE_BYTES};
-    REQUIRE(address && flags <= CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS && handle.part.size &&
+    REQUIRE(address && flags == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS && handle.part.size &&
             range_covers(&whole, handle.part.start, handle.part.size));
     REQUIRE_OR(handle.ticket.pid != getpid(), CUDA_ERROR_INVALID_CONTEXT);
 

@@ -6,6 +6,9 @@
 #include "host.h"
 #include "virtual.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 struct facts {
     CUcontext context;
     CUmemorytype type;
@@ -16,7 +19,7 @@ struct facts {
     uint64_t buffer_id, block_id;
     CUmemoryPool pool;
     unsigned handle_types, access;
-    bool managed, legacy_ipc, rdma;
+    bool mapped, managed, plain, rdma;
     bool *sync_memops;
 };
 
@@ -49,6 +52,8 @@ static void describe_mapping(struct mapping *mapping, struct facts *facts)
     facts->sync_memops = &mapping->sync_memops;
     const unsigned char *access = mapping->heap ? mapping->heap->access : mapping->access;
     facts->access = access[context_current() ? context_current()->device : facts->device];
+    if (!mapping->heap && !facts->access)
+        facts->device_pointer = 0;
 }
 
 static void describe_allocation(struct allocation *allocation, struct facts *facts)
@@ -58,7 +63,7 @@ static void describe_allocation(struct allocation *allocation, struct facts *fac
     facts->range = facts->outer = allocation->range;
     facts->buffer_id = allocation->id;
     facts->handle_types = CU_MEM_HANDLE_TYPE_NONE;
-    facts->legacy_ipc = facts->rdma = facts->context;
+    facts->plain = facts->rdma = facts->context && !allocation->opens;
     facts->sync_memops = &allocation->sync_memops;
 }
 
@@ -69,8 +74,14 @@ static bool describe(CUdeviceptr address, struct facts *facts)
     struct allocation *allocation = heap_find(address);
     *facts = (struct facts){.device = CU_DEVICE_INVALID};
     bool stands_alone = mapping && (!mapping->heap || graph_memory_find(address));
-    if (!region && !allocation && !stands_alone)
+    if (!region && !allocation && !stands_alone) {
+        const struct range *reservation = virtual_reservation(address);
+        facts->host_pointer = address;
+        if (reservation)
+            facts->outer = *reservation;
         return false;
+    }
+    facts->mapped = true;
     facts->device_pointer = address;
     if (region)
         describe_host(region, facts);
@@ -87,6 +98,10 @@ static CUresult get_attribute(void *data, CUpointer_attribute attribute, const s
     case CU_POINTER_ATTRIBUTE_##name: \
         return GIVE((type *)data, value)
 
+    bool of_range = attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR ||
+                    attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE;
+    if (of_range && !facts->outer.size)
+        return CUDA_SUCCESS;
     switch (attribute) {
         ANSWER(CONTEXT, CUcontext, facts->context);
         ANSWER(MEMORY_TYPE, unsigned, facts->type);
@@ -96,18 +111,18 @@ static CUresult get_attribute(void *data, CUpointer_attribute attribute, const s
         ANSWER(BUFFER_ID, unsigned long long, facts->buffer_id);
         ANSWER(IS_MANAGED, unsigned, facts->managed);
         ANSWER(DEVICE_ORDINAL, int, facts->device);
-        ANSWER(IS_LEGACY_CUDA_IPC_CAPABLE, unsigned, facts->legacy_ipc);
+        ANSWER(IS_LEGACY_CUDA_IPC_CAPABLE, unsigned, facts->plain);
         ANSWER(RANGE_START_ADDR, CUdeviceptr, facts->outer.start);
         ANSWER(RANGE_SIZE, size_t, facts->outer.size);
-        ANSWER(MAPPED, unsigned, facts->device_pointer != 0);
-        ANSWER(ALLOWED_HANDLE_TYPES, unsigned, facts->handle_types);
+        ANSWER(MAPPED, unsigned, facts->mapped);
+        ANSWER(ALLOWED_HANDLE_TYPES, unsigned long long, facts->handle_types);
         ANSWER(IS_GPU_DIRECT_RDMA_CAPABLE, unsigned, facts->rdma);
         ANSWER(ACCESS_FLAGS, unsigned, facts->access);
         ANSWER(MEMPOOL_HANDLE, CUmemoryPool, facts->pool);
         ANSWER(MAPPING_SIZE, size_t, facts->map.size);
         ANSWER(MAPPING_BASE_ADDR, CUdeviceptr, facts->map.start);
         ANSWER(MEMORY_BLOCK_ID, unsigned long long, facts->block_id);
-        ANSWER(IS_HW_DECOMPRESS_CAPABLE, bool, false);
+        ANSWER(IS_HW_DECOMPRESS_CAPABLE, unsigned, facts->plain);
     default:
         return CUDA_ERROR_INVALID_VALUE;
     }
@@ -119,6 +134,12 @@ API cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdeviceptr
     struct facts facts;
     REQUIRE(describe(address, &facts));
     REQUIRE(attribute != CU_POINTER_ATTRIBUTE_HOST_POINTER || facts.host_pointer);
+    REQUIRE(attribute != CU_POINTER_ATTRIBUTE_DEVICE_POINTER || facts.device_pointer);
+    if (attribute == CU_POINTER_ATTRIBUTE_P2P_TOKENS) {
+        *facts.sync_memops = true;
+        return GIVE((CUDA_POINTER_ATTRIBUTE_P2P_TOKENS *)data,
+                    (CUDA_POINTER_ATTRIBUTE_P2P_TOKENS){0});
+    }
     return get_attribute(data, attribute, &facts);
 }
 
@@ -148,8 +169,24 @@ API cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *size, CUdeviceptr addres
 {
     ENTER(ENTRY_CONTEXT);
     struct facts facts;
-    REQUIRE_OR(describe(address, &facts), CUDA_ERROR_NOT_FOUND);
+    REQUIRE_OR(describe(address, &facts) && facts.device_pointer, CUDA_ERROR_NOT_FOUND);
     GIVE_IF_WANTED(start, facts.range.start);
     GIVE_IF_WANTED(size, facts.range.size);
     return CUDA_SUCCESS;
+}
+
+/* No device can use the descriptor, so it is only one to close. */
+API cuMemGetHandleForAddressRange(void *descriptor, CUdeviceptr address, size_t size,
+                                  CUmemRangeHandleType type, unsigned long long flags)
+{
+    ENTER(ENTRY_CONTEXT);
+    REQUIRE(descriptor && size && type == CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD && !flags);
+    uint64_t page = (uint64_t)getpagesize();
+    REQUIRE(address % page == 0 && size % page == 0);
+    struct facts facts;
+    for (CUdeviceptr at = address; at - address < size; at = range_end(&facts.range))
+        REQUIRE(describe(at, &facts) && facts.rdma);
+    int made = memfd_create("simulated-dma-buf", MFD_CLOEXEC);
+    REQUIRE_OR(made >= 0, CUDA_ERROR_OPERATING_SYSTEM);
+    return GIVE((int *)descriptor, made);
 }

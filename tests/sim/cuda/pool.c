@@ -18,7 +18,8 @@ struct leaving {
 struct CUmemPoolHandle_st {
     struct object object;
     struct heap *heap;
-    uint64_t threshold, most, used, used_high;
+    uint64_t threshold, most, live;
+    uint64_t used, used_high; /* the driver does not take off what cuMemFree frees */
     int reuse[CU_MEMPOOL_ATTR_RELEASE_THRESHOLD];
     bool destroyed; /* it stays until its last allocation has gone */
     LIST_HEAD(, leaving) leavings;
@@ -94,6 +95,7 @@ static struct allocation *reuse(CUmemoryPool pool, CUstream stream, size_t size)
         if (leaving->stream == stream->id && allocation->range.size == size) {
             forget(leaving);
             allocation->id = entry_next_id();
+            allocation->leaving = false;
             return allocation;
         }
     }
@@ -103,7 +105,7 @@ static struct allocation *reuse(CUmemoryPool pool, CUstream stream, size_t size)
 static CUresult take(CUmemoryPool pool, CUstream stream, size_t size,
                      struct allocation **allocation)
 {
-    REQUIRE_OR(!pool->most || size <= less_u64(pool->most, pool->used), CUDA_ERROR_OUT_OF_MEMORY);
+    REQUIRE_OR(!pool->most || size <= less_u64(pool->most, pool->live), CUDA_ERROR_OUT_OF_MEMORY);
     collect(pool);
     *allocation = reuse(pool, stream, size);
     if (*allocation || heap_allocate(pool->heap, size, allocation) == CUDA_SUCCESS)
@@ -133,6 +135,7 @@ static CUresult allocate(CUdeviceptr *address, size_t size, CUmemoryPool pool, C
     TRY(capture_check_unsafe());
     struct allocation *allocation;
     TRY(take(pool, stream, size, &allocation));
+    pool->live += size;
     pool->used += size;
     pool->used_high = max_u64(pool->used_high, pool->used);
     return GIVE(address, allocation->range.start);
@@ -150,21 +153,32 @@ CUresult pool_free(CUdeviceptr address, CUstream stream)
     struct allocation *allocation = heap_find(address);
     REQUIRE(allocation && allocation->range.start == address && allocation->heap->pool);
     CUmemoryPool pool = allocation->heap->pool;
-    struct leaving *leaving;
-    LIST_FOREACH (leaving, &pool->leavings, link)
-        REQUIRE(leaving->allocation != allocation);
-    pool->used -= allocation->range.size;
+    pool->live -= allocation->range.size;
     if (!stream) {
         heap_free(allocation);
-        pool_release_idle();
+        if (pool->destroyed)
+            pool_release_idle();
         return CUDA_SUCCESS;
     }
-    leaving = NEW(struct leaving);
+    pool->used -= allocation->range.size;
+    allocation->leaving = true;
+    struct leaving *leaving = NEW(struct leaving);
     leaving->allocation = allocation;
     leaving->stream = stream->id;
     leaving->step = queue_add(stream, NULL, NULL);
     LIST_INSERT_HEAD(&pool->leavings, leaving, link);
     return CUDA_SUCCESS;
+}
+
+/* cuMemAlloc's memory may be freed in a stream too. It goes with this work. */
+struct late_free {
+    struct work work;
+    struct allocation *allocation;
+};
+
+static void free_now(struct work *work)
+{
+    heap_free(((struct late_free *)work)->allocation);
 }
 
 static CUresult free_in_stream(CUdeviceptr address, CUstream stream)
@@ -180,12 +194,18 @@ static CUresult free_in_stream(CUdeviceptr address, CUstream stream)
     if (!allocation || allocation->heap->pool)
         return pool_free(address, stream);
 
-    /* cuMemAlloc's memory may be freed this way too. */
-    TRY(queue_await(stream->context, stream->last));
-    allocation = heap_find(address);
-    REQUIRE(allocation && allocation->range.start == address && !allocation->opens);
-    heap_free(allocation);
-    return CUDA_SUCCESS;
+    REQUIRE(allocation->range.start == address && !allocation->opens);
+    struct late_free *late = work_new(sizeof(*late), CU_GRAPH_NODE_TYPE_EMPTY, NULL);
+    late->work.drop = free_now;
+    late->allocation = allocation;
+    allocation->leaving = true;
+    if (allocation->heap->context == stream->context)
+        return stream_submit(stream, &late->work);
+
+    /* Its own context could go before another's stream gets that far. */
+    CUresult result = queue_await(stream->context, stream->last);
+    work_release(&late->work);
+    return result;
 }
 
 DEFINE_PTSZ(cuMemFreeAsync, ENTRY_PLAIN, (CUdeviceptr address, CUstream stream),
@@ -199,7 +219,7 @@ API cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties)
     TRY(device_of_location(&properties->location, &device));
     REQUIRE_OR(device != DEVICE_HOST, CUDA_ERROR_NOT_SUPPORTED);
     *pool = create(device);
-    (*pool)->most = properties->maxSize;
+    (*pool)->most = round_up(properties->maxSize, POOL_GROWTH);
     return CUDA_SUCCESS;
 }
 
@@ -255,7 +275,7 @@ API cuMemPoolTrimTo(CUmemoryPool pool, size_t keep)
 {
     ENTER(ENTRY_PLAIN);
     REQUIRE(object_find(pool, OBJECT_POOL));
-    collect(pool);
+    /* What left since the last synchronisation stays, even if its stream is done. */
     heap_trim(pool->heap, keep);
     return CUDA_SUCCESS;
 }

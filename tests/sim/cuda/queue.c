@@ -4,8 +4,6 @@
 #include "common/clock.h"
 #include "entry.h"
 
-#include <signal.h>
-
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 
 void *work_new(size_t size, CUgraphNodeType type, void (*run)(struct work *, struct reach *))
@@ -114,14 +112,7 @@ static void *work_through(void *argument)
 
 static void start_worker(CUstream stream)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, work_through, stream) != 0)
-        abort();
-    pthread_detach(thread);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    entry_start_thread(work_through, stream);
     stream->has_worker = true;
 }
 
@@ -235,6 +226,21 @@ CUresult queue_drain(CUcontext context)
             set_append(&steps, step_retain(stream->last));
     wait_for_all(&steps);
     return outcome(context);
+}
+
+CUresult queue_drain_exclusively(CUcontext context)
+{
+    context->exclusive_drains++;
+    CUresult result = queue_drain(context);
+    context->exclusive_drains--;
+    pthread_cond_broadcast(&progress);
+    return result;
+}
+
+void queue_await_access(CUcontext context)
+{
+    while (context && context->exclusive_drains)
+        pthread_cond_wait(&progress, &entry_lock);
 }
 
 bool queue_is_busy(CUcontext context)

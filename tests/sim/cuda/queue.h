@@ -79,6 +79,10 @@ void step_release(struct step *step);
 CUresult queue_await(CUcontext context, struct step *step);
 CUresult queue_drain(CUcontext context);
 
+/* A drain that holds up other threads' calls in the context, which wait in queue_await_access. */
+CUresult queue_drain_exclusively(CUcontext context);
+void queue_await_access(CUcontext context);
+
 bool queue_is_busy(CUcontext context);
 
 /* Whether the stream and the legacy stream wait for each other. */

@@ -2,7 +2,7 @@
 
 #include "device.h"
 #include "entry.h"
-#include "space.h"
+#include "heap.h"
 
 static struct range_map reservations;
 
@@ -152,7 +152,10 @@ static bool is_run(uint64_t address, uint64_t size)
 API cuMemUnmap(CUdeviceptr address, size_t size)
 {
     ENTER(ENTRY_PLAIN);
-    REQUIRE(is_run(address, size));
+    const struct range *reservation = virtual_reservation(address);
+    bool is_bare = reservation && size && range_covers(reservation, address, size) &&
+                   !space_find(address, size);
+    REQUIRE(is_bare || is_run(address, size));
     for (struct mapping *mapping; (mapping = space_find(address, size));)
         space_unmap(mapping);
     return CUDA_SUCCESS;
@@ -179,10 +182,10 @@ API cuMemGetAccess(unsigned long long *flags, const CUmemLocation *location, CUd
 {
     ENTER(ENTRY_PLAIN);
     const struct mapping *mapping = find_mapping(address);
-    REQUIRE(mapping);
+    REQUIRE(mapping || heap_find(address));
     CUdevice device;
     TRY(device_of_location(location, &device));
-    return GIVE(flags, mapping->access[device]);
+    return GIVE(flags, mapping ? mapping->access[device] : CU_MEM_ACCESS_FLAGS_PROT_NONE);
 }
 
 API cuMemExportToShareableHandle(void *descriptor, CUmemGenericAllocationHandle handle,
