@@ -24,3 +24,6 @@ foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)
   add_driver_program(${name} ${source})
 endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS differential/*.c)
+add_driver_program(differential ${sources})
