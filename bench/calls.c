@@ -1,53 +1,71 @@
-/* What one launch takes, and one allocation with its free for several sizes up to the given one. */
+#include "calls.h"
+
 #include "measure.h"
 
-#include <stdio.h>
+#define LAUNCHES_A_STEP 500
+#define REPLAYS_A_STEP 50
+/* Few, so that the GPU's time hides little of the call's. */
+#define KERNELS_A_GRAPH 4
 
-#define ROUNDS 5
-#define ROUND_TIME (40 * MILLISECOND)
-#define LAUNCHES_A_STEP 200
+static CUstream stream;
+static CUgraphExec graph;
 
-static CUdeviceptr word;
-
-static void launch(size_t count)
+static void launch(uint64_t word)
 {
-    for (size_t i = 0; i < count; i++)
-        MUST(gpu_launch(gpu.add, NULL, word, 8, 1));
+    for (size_t i = 0; i < LAUNCHES_A_STEP; i++)
+        MUST(gpu_launch(gpu.add, NULL, word, 8, 0));
     MUST(cuCtxSynchronize());
 }
 
-static void allocate_and_free(size_t size)
+static void capture(CUdeviceptr word)
+{
+    CUgraph captured;
+    stream = gpu_stream();
+    MUST(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    for (size_t i = 0; i < KERNELS_A_GRAPH; i++)
+        MUST(gpu_launch(gpu.add, stream, word, 8, 0));
+    MUST(cuStreamEndCapture(stream, &captured));
+    MUST(cuGraphInstantiate(&graph, captured, 0));
+    MUST(cuGraphDestroy(captured));
+}
+
+static void replay(uint64_t word)
+{
+    if (!graph)
+        capture(word);
+    for (size_t i = 0; i < REPLAYS_A_STEP; i++)
+        MUST(cuGraphLaunch(graph, stream));
+    MUST(cuStreamSynchronize(stream));
+}
+
+static void allocate_and_free(uint64_t size)
 {
     MUST(cuMemFree(gpu_alloc(size)));
 }
 
-static void measure(const char *name, void (*step)(size_t), size_t argument, size_t calls_a_step)
+/* The first step is not timed: another process had the core and the GPU just before. */
+static double burst(uint64_t duration, void (*step)(uint64_t), uint64_t argument)
 {
-    double seconds[ROUNDS];
     step(argument);
-    for (size_t round = 0; round < ROUNDS; round++) {
-        uint64_t start = clock_now(), calls = 0;
-        do {
-            step(argument);
-            calls += calls_a_step;
-        } while (clock_now() - start < ROUND_TIME);
-        seconds[round] = measure_since(start) / (double)calls;
-    }
-    measure_report(name, seconds, ROUNDS);
+    uint64_t start = clock_now(), steps = 0;
+    do {
+        step(argument);
+        steps++;
+    } while (clock_now() - start < duration);
+    return measure_since(start) / (double)steps;
 }
 
-int main(int argc, char **argv)
+double calls_launch(uint64_t duration, CUdeviceptr word)
 {
-    size_t largest = measure_size_argument(argc, argv);
-    MUST(gpu_open(0));
-    word = gpu_alloc(8);
-    measure("launch", launch, LAUNCHES_A_STEP, LAUNCHES_A_STEP);
+    return burst(duration, launch, word) / LAUNCHES_A_STEP;
+}
 
-    size_t sizes[] = {4 * KIB, MIB, 20 * MIB, 128 * MIB, GIB};
-    for (size_t i = 0; i < COUNT_OF(sizes) && sizes[i] <= largest; i++) {
-        char name[32];
-        snprintf(name, sizeof(name), "%zu", sizes[i]);
-        measure(name, allocate_and_free, sizes[i], 1);
-    }
-    measure_finish();
+double calls_replay(uint64_t duration, CUdeviceptr word)
+{
+    return burst(duration, replay, word) / REPLAYS_A_STEP;
+}
+
+double calls_allocate(uint64_t duration, size_t size)
+{
+    return burst(duration, allocate_and_free, size);
 }

@@ -1,157 +1,116 @@
 #!/usr/bin/env python3
-"""Measures a hand-over beside its baselines, and what cotenant costs a program that is alone.
+"""Measures cotenant against its targets, each figure beside a baseline from the same run.
 
-COTENANT_BUILD names the build folder. Without a GPU it runs small, on the simulator.
+COTENANT_BUILD names the build folder. Without a GPU it runs small and short, on the simulator.
 """
 
 from __future__ import annotations
 
 import argparse
-import importlib.util
+import contextlib
 import json
 import re
-import statistics
-import subprocess
+import signal
 import sys
-from collections.abc import Callable
+import time
+import traceback
 from pathlib import Path
-from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from tests.harness import GIB, MIB, PROGRAMS, Json, Machine, SimulatedMachine, have_gpu
+from bench import alone, handover, plot, scaling, timeline, turns
+from bench.rig import PAGE, Part, Plan, Rig
+from bench.table import size_text, table_text, unmeasured
+from tests.harness import BUILD, GIB, MIB, Json, Machine, SimulatedMachine, have_gpu
 
-TARGET = 1.25
-ROUNDS = 7
-TOLERANCE = 0.05
-PAGE = 2 * MIB
-
-
-def measured(machine: Machine, *argv: object, **how: Any) -> Json:
-    figures: Json = json.loads(machine.run(*argv, timeout=90, **how).stdout)
-    return figures
-
-
-def measure_link(machine: Machine, size: int) -> Json:
-    return measured(machine, PROGRAMS / "bench_link", size)
-
-
-def measure_bare(machine: Machine, size: int) -> Json:
-    return measured(machine, PROGRAMS / "bench_bare", size)
-
-
-def measure_torch(machine: Machine, size: int) -> Json:
-    if machine.simulated or not importlib.util.find_spec("torch"):
-        return {"skipped": "needs PyTorch and a real GPU"}
-    return measured(machine, sys.executable, Path(__file__).with_name("torch_move.py"), size)
-
-
-def measure_calls(machine: Machine, size: int) -> Json:
-    argv = PROGRAMS / "bench_calls", size
-    return {"native": measured(machine, *argv), "cotenant": measured(machine, *argv, cotenant=True)}
-
-
-def measure_cotenant(machine: Machine, size: int) -> Json:
-    """Two tenants of `size` take turns on a card that has room for one."""
-    tenants = [machine.workload(), machine.workload()]
-    machine.cli("set", "--turn", "1ms")
-    total = tenants[0].ask("meminfo")["total"]
-    # An eviction leaves some headroom free; with that much to spare, `size` moves each way.
-    machine.shrink(size + min(total // 128, 256 * MIB) + PAGE)
-
-    tenants[0].hold(size)
-    first_eviction = tenants[1].ask("alloc", size)["seconds"]
-    tenants[1].ask("fill")
-
-    def hand_over(number: int) -> float:
-        taker = tenants[number % 2]
-        seconds = float(taker.ask("touch")["seconds"])
-        taker.ask("verify")
-        taker.ask("fill")
-        return seconds
-
-    def copied(field: str) -> int:
-        return sum(machine.tenant(tenant.pid)[field] for tenant in tenants)
-
-    first = hand_over(0)
-    hand_over(1)
-    before = {field: copied(field) for field in ("copied_out_bytes", "copied_in_bytes")}
-    rounds = [hand_over(number) for number in range(ROUNDS)]
-    moved = {field: (copied(field) - start) // ROUNDS for field, start in before.items()}
-    figures = {"rewritten": statistics.median(rounds), "rounds": rounds, **moved}
-    figures.update(first_eviction=first_eviction, first_hand_over=first)
-    if any(abs(amount - size) > TOLERANCE * size for amount in moved.values()):
-        figures["error"] = f"a hand-over was to move {size} bytes each way, but moved {moved}"
-    return figures
-
-
-MEASURES: dict[str, Callable[[Machine, int], Json]] = {
-    "link": measure_link,
-    "bare": measure_bare,
-    "cotenant": measure_cotenant,
-    "calls": measure_calls,
-    "torch": measure_torch,
+# A baseline comes before the parts that use it.
+PARTS = {
+    "link": handover.LINK,
+    "bare": handover.BARE,
+    "cotenant": handover.HAND_OVER,
+    "timeline": timeline.TIMELINE,
+    "pool": handover.POOL,
+    "trainings": turns.TRAININGS,
+    "idle": turns.IDLE,
+    "server": turns.SERVER,
+    "shares": turns.SHARING,
+    "together": alone.TOGETHER,
+    "calls": alone.CALLS,
+    "eager": alone.EAGER,
+    "startup": alone.STARTUP,
+    "policy": scaling.POLICY,
+    "span": scaling.SPAN,
+    "torch": handover.TORCH,
 }
 
-ROWS = [
-    ("link", "out", "Raw link, out only"),
-    ("link", "in", "Raw link, in only"),
-    ("link", "duplex", "Raw link, both ways at once"),
-    ("bare", "rewritten", "Bare loop"),
-    ("bare", "clean", "Bare loop, clean case"),
-    ("torch", "both", "model.cpu(), then model.cuda()"),
-    ("cotenant", "rewritten", "cotenant, all of it rewritten"),
-    ("cotenant", "first_eviction", "cotenant, first eviction (out only)"),
-    ("cotenant", "first_hand_over", "cotenant, first hand-over"),
-]
+
+def make_machine(plan: Plan) -> Machine:
+    return SimulatedMachine(f"{max(4 * plan.size // MIB, 512)}M") if plan.simulated else Machine()
 
 
-def size_text(size: int) -> str:
-    shift, unit = next(u for u in [(30, "GiB"), (20, "MiB"), (10, "KiB"), (0, "B")] if size >> u[0])
-    return f"{size / (1 << shift):.4g} {unit}"
-
-
-def print_hand_over(results: Json) -> None:
-    bare = results.get("bare", {}).get("rewritten")
-    rows = [
-        (label, results[part][key]) for part, key, label in ROWS if key in results.get(part, {})
-    ]
-    if rows:
-        print(f"\n{size_text(results['size_bytes']) + ' each way':38}{'seconds':>9}{'/ bare':>9}")
-    for label, seconds in rows:
-        print(f"{label:38}{seconds:9.3f}" + (f"{seconds / bare:9.2f}" if bare else ""))
-    if "rounds" in (ours := results.get("cotenant", {})):
-        out, back = (ours[f"copied_{way}_bytes"] / MIB for way in ("out", "in"))
-        print(f"\nA hand-over copied {out:.0f} MiB out and {back:.0f} MiB in.")
-        print("Rounds:", *(f"{seconds:.3f}" for seconds in ours["rounds"]))
-    if ratio := results.get("ratio_to_bare"):
-        verdict = "met" if ratio <= TARGET else "missed"
-        verdict = "for real GPUs" if results["simulated"] else verdict
-        print(
-            f"cotenant took {ratio:.2f} times the bare loop; the target of {TARGET} is {verdict}."
-        )
-
-
-def print_calls(calls: Json) -> None:
-    print(f"\n{'Alone, microseconds':38}{'native':>9}{'cotenant':>9}")
-    for key, native in calls["native"].items():
-        label = "Launch" if key == "launch" else f"Allocate and free {size_text(int(key))}"
-        print(f"{label:38}{native * 1e6:9.2f}{calls['cotenant'][key] * 1e6:9.2f}")
-
-
-def run_part(name: str, make_machine: Callable[[], Machine], size: int) -> Json:
+def measure(part: Part, plan: Plan) -> Json:
     """A part that fails says why, and leaves the others to run."""
-    print(f"measuring: {name}", file=sys.stderr, flush=True)
-    machine = make_machine()
+    figures: Json = {}
+    transcript = ""
     try:
-        figures = MEASURES[name](machine, size)
-    except (AssertionError, EOFError, OSError, subprocess.TimeoutExpired) as error:
-        figures = {"error": str(error)}
-    finally:
-        transcript = machine.close()
+        rig = Rig(make_machine(plan), plan)
+        try:
+            figures.update(part.measure(rig))
+            rig.dismiss()
+        finally:
+            transcript = rig.machine.close()
+    except Exception as error:  # noqa: BLE001 (no fault may cost the other parts their run)
+        traceback.print_exc(limit=-3)
+        figures["error"] = f"{type(error).__name__}: {error}"
     if "error" in figures:
-        print(transcript, file=sys.stderr)
+        figures["transcript"] = transcript
     return figures
+
+
+def rows_of(part: Part, figures: Json, results: Json) -> list[Json]:
+    if "skipped" in figures:
+        return [unmeasured(part.title, "skipped", figures["skipped"])]
+    if "error" not in figures:
+        try:
+            return [row.as_json(results["simulated"]) for row in part.rows(figures, results)]
+        except (ArithmeticError, LookupError, ValueError) as error:
+            figures["error"] = f"its figures make no row: {error!r}"
+    return [unmeasured(part.title, "failed", " ".join(figures["error"].split())[:400])]
+
+
+def heading(results: Json) -> str:
+    card = "No GPU was found: these figures are simulated" if results["simulated"] else ""
+    return f"{card or results['gpu']}. Tenants hold {size_text(results['size_bytes'])}."
+
+
+def run(names: list[str], size: int | None, long: bool, file: Path) -> Json:
+    """Prints and saves after each part, so that a run which is cut short keeps what it has."""
+    began, simulated = time.monotonic(), not have_gpu()
+    plan = Plan(size or (128 * MIB if simulated else 16 * GIB), simulated, 3 if long else 1)
+    with contextlib.closing(make_machine(plan)) as machine:
+        card = machine.status()["gpus"][0]["name"]
+    results: Json = {"gpu": card, "simulated": simulated, "size_bytes": plan.size, "long": long}
+    results["rows"] = []
+
+    def save() -> None:
+        results["wall_seconds"] = time.monotonic() - began
+        file.write_text(json.dumps(results, indent=1) + "\n")
+
+    save()
+    print(heading(results), flush=True)
+    for name in sorted(set(names), key=list(PARTS).index):
+        print(f"\nmeasuring: {name}", flush=True)
+        start = time.monotonic()
+        results[name] = figures = measure(PARTS[name], plan)
+        figures["wall_seconds"] = time.monotonic() - start
+        save()
+        rows = [{"part": name, **row} for row in rows_of(PARTS[name], figures, results)]
+        results["rows"] += rows
+        save()
+        print(
+            table_text(rows), f"{name} took {figures['wall_seconds']:.1f} s", sep="\n", flush=True
+        )
+    return results
 
 
 def parse_size(text: str) -> int:
@@ -163,51 +122,57 @@ def parse_size(text: str) -> int:
 
 
 def parse_parts(text: str) -> list[str]:
-    if unknown := set(text.split(",")) - set(MEASURES):
-        raise argparse.ArgumentTypeError(f"'{min(unknown)}' is none of {', '.join(MEASURES)}")
+    if unknown := set(text.split(",")) - set(PARTS):
+        raise argparse.ArgumentTypeError(f"'{min(unknown)}' is none of {', '.join(PARTS)}")
     return text.split(",")
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=parse_size, help="bytes each way (16G; simulated, 128M)")
-    parser.add_argument(
-        "--only", type=parse_parts, default=list(MEASURES), help=f"some of {','.join(MEASURES)}"
-    )
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures there")
-    arguments = parser.parse_args()
-
-    simulated = not have_gpu()
-    size = arguments.size or (128 * MIB if simulated else 16 * GIB)
-
-    def make_machine() -> Machine:
-        return SimulatedMachine(f"{max(4 * size // MIB, 512)}M") if simulated else Machine()
-
-    machine = make_machine()
+def parse_results(text: str) -> Json:
     try:
-        card = machine.status()["gpus"][0]["name"]
-    finally:
-        machine.close()
-    print("No GPU was found: these figures are simulated." if simulated else card, flush=True)
+        results: Json = json.loads(Path(text).read_text())
+    except (OSError, ValueError) as error:
+        raise argparse.ArgumentTypeError(f"cannot read '{text}': {error}") from error
+    if not isinstance(results, dict) or "rows" not in results:
+        raise argparse.ArgumentTypeError(f"'{text}' holds no results of this benchmark")
+    return results
 
-    results: Json = {"gpu": card, "simulated": simulated, "size_bytes": size, "target": TARGET}
-    parts = {name: run_part(name, make_machine, size) for name in arguments.only}
-    results.update(parts)
-    if all(
-        "rewritten" in parts.get(n, {}) and "error" not in parts[n] for n in ("cotenant", "bare")
-    ):
-        results["ratio_to_bare"] = parts["cotenant"]["rewritten"] / parts["bare"]["rewritten"]
 
-    print_hand_over(results)
-    if "native" in parts.get("calls", {}):
-        print_calls(parts["calls"])
-    for name, figures in parts.items():
-        for outcome in figures.keys() & {"skipped", "error"}:
-            print(f"\n{name}: {outcome}: {figures[outcome]}")
-    if arguments.json:
-        arguments.json.write_text(json.dumps(results, indent=2) + "\n")
-    return int(any("error" in figures for figures in parts.values()))
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--size", type=parse_size, help="bytes each way (16G; simulated, 128M)")
+    add("--only", type=parse_parts, default=list(PARTS), help=f"some of {', '.join(PARTS)}")
+    add("--long", action="store_true", help="measure three times as long")
+    default = BUILD / "bench.json"
+    add("--json", type=Path, default=default, metavar="FILE", help="where to write all figures")
+    add("--plot", type=Path, metavar="FILE", help="draw the hand-over's timeline there, as SVG")
+    add("--load", type=parse_results, metavar="FILE", help="show a saved run; measure nothing")
+    arguments = parser.parse_args()
+    if arguments.plot and not arguments.load and "timeline" not in arguments.only:
+        parser.error("--plot needs the part 'timeline', or --load with a run that had it")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the machine is closed
+    results = arguments.load or run(arguments.only, arguments.size, arguments.long, arguments.json)
+
+    print("\n" + json.dumps({"rows": results["rows"]}))
+    print(f"\n{heading(results)}\n{table_text(results['rows'])}")
+    if not arguments.load:
+        print(f"\nIt took {results['wall_seconds']:.0f} s. All figures are in {arguments.json}.")
+    if arguments.plot:
+        if "events" not in results.get("timeline", {}):
+            sys.exit("there is no timeline in these results to draw")
+        arguments.plot.write_text(plot.timeline_svg(results))
+    return int(not arguments.load and any(row["verdict"] == "failed" for row in results["rows"]))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except OSError as failure:
+        sys.exit(str(failure))
+    except KeyboardInterrupt:
+        sys.exit("interrupted; the parts that ended are saved")

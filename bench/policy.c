@@ -1,0 +1,174 @@
+/*
+ * The seconds that a decision of the policy takes with the given number of tenants. They are
+ * always busy, belong to several users, and want twice the card between them. Its clock is virtual.
+ */
+#include "policy/policy.h"
+
+#include "measure.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define CARD (80 * GIB)
+#define OVERHEAD (2 * MIB)
+#define USERS 10
+/* It measures until it has seen this many evictions, or for this long on the real clock. */
+#define EVICTIONS 200
+#define PATIENCE (2 * SECOND)
+
+/* It does at once whatever it is told. */
+struct tenant {
+    struct policy_tenant *entry;
+    struct wire_report report;
+    bool changed;
+};
+
+static struct policy *policy;
+static struct tenant *tenants;
+static size_t count;
+static uint64_t wanted, evictions, now = 1000 * SECOND;
+
+static void on_grant(void *owner, const struct wire_grant *grant)
+{
+    struct tenant *tenant = owner;
+    struct wire_holding *holding = &tenant->report.gpus[0];
+    holding->granted += grant->bytes[0];
+    holding->room += grant->bytes[0];
+    if (holding->room >= wanted) {
+        holding->resident = wanted;
+        holding->swapped = holding->growth = 0;
+        tenant->report.flags = 0;
+        tenant->report.kept_bytes = tenant->report.host_bytes;
+    }
+    tenant->changed = true;
+}
+
+static void evict(struct wire_report *report, uint64_t bytes)
+{
+    struct wire_holding *holding = &report->gpus[0];
+    holding->room = less_u64(holding->room, bytes);
+    uint64_t moved = less_u64(holding->resident, holding->room);
+    if (!moved)
+        return;
+    holding->resident -= moved;
+    holding->swapped += moved;
+    report->host_bytes = max_u64(report->host_bytes, holding->swapped);
+    report->kept_bytes = report->host_bytes - holding->swapped;
+    report->copied_out += moved;
+    report->evictions++;
+    report->ask++;
+    report->flags = WIRE_WAITING;
+    evictions++;
+}
+
+static void on_order(void *owner, const struct wire_order *order)
+{
+    struct tenant *tenant = owner;
+    struct wire_report *report = &tenant->report;
+    if (order->kind == WIRE_EVICT)
+        evict(report, order->bytes[0]);
+    if (order->kind == WIRE_TRIM)
+        report->gpus[0].room = min_u64(report->gpus[0].room, wanted);
+    if (order->kind == WIRE_PREPARE) {
+        report->host_bytes = wanted;
+        report->kept_bytes = wanted - report->gpus[0].swapped;
+    }
+    report->order_done = order->serial;
+    tenant->changed = true;
+}
+
+static void on_verdict(void *owner, const struct wire_verdict *verdict)
+{
+    (void)owner, (void)verdict;
+    check_fail(CHECK_PLACE, "every request is met");
+}
+
+static uint64_t host_spare(void *owner)
+{
+    (void)owner;
+    return 4 * CARD;
+}
+
+/* Returns whether there was any. */
+static bool deliver_reports(void)
+{
+    bool any = false;
+    for (struct tenant *tenant = tenants; tenant < tenants + count; tenant++) {
+        if (tenant->changed)
+            REQUIRE(policy_report(policy, tenant->entry, &tenant->report, now));
+        any |= tenant->changed;
+        tenant->changed = false;
+    }
+    return any;
+}
+
+static void sample(void)
+{
+    uint64_t used = 0;
+    deliver_reports();
+    policy_sample_begin(policy);
+    for (struct tenant *tenant = tenants; tenant < tenants + count && tenant->entry; tenant++) {
+        uint64_t own = OVERHEAD + tenant->report.gpus[0].resident;
+        policy_sample_own(tenant->entry, 0, own);
+        used += own;
+    }
+    struct policy_sample card = {.total = CARD, .used_before = used, .used_after = used};
+    policy_sample_end(policy, 0, &card, now);
+}
+
+static void populate(void)
+{
+    static const struct policy_outlet outlet = {
+        .grant = on_grant, .verdict = on_verdict, .order = on_order, .host_spare = host_spare};
+    struct policy_settings settings = {.turn = POLICY_AUTOMATIC_TURN, .host_budget = UINT64_MAX};
+    policy = policy_create(&outlet, &settings, 1, now);
+    tenants = calloc(count, sizeof(*tenants));
+    REQUIRE(policy && tenants);
+    wanted = round_up(2 * CARD / count, PAGE_BYTES);
+    sample();
+    for (size_t i = 0; i < count; i++) {
+        struct tenant *tenant = &tenants[i];
+        tenant->entry = policy_join(policy, tenant, i % USERS, "", 1, now);
+        REQUIRE(tenant->entry);
+        tenant->report = (struct wire_report){
+            .flags = WIRE_WAITING, .ask = 1, .gpus = {{.growth = wanted, .contexts = 1}}};
+        tenant->changed = true;
+    }
+    sample();
+}
+
+/* One pass of a daemon's loop. Returns the seconds that the decision took. */
+static double decide(void)
+{
+    uint64_t start = clock_now();
+    struct policy_next next = policy_decide(policy, now);
+    double seconds = measure_since(start);
+    if (next.sample) {
+        sample();
+    } else if (deliver_reports()) {
+        now += MILLISECOND;
+    } else {
+        REQUIRE(next.wake != NEVER);
+        now = max_u64(next.wake, now + MICROSECOND);
+    }
+    return seconds;
+}
+
+int main(int argc, char **argv)
+{
+    REQUIRE(argc == 2);
+    count = strtoull(argv[1], NULL, 10);
+    REQUIRE(count > 2);
+    populate();
+    for (uint64_t deadline = clock_now() + 4 * PATIENCE; !evictions; decide())
+        REQUIRE(clock_now() < deadline);
+
+    printf("{\"decisions\": [%.3g", decide());
+    for (uint64_t end = clock_now() + PATIENCE; evictions < EVICTIONS && clock_now() < end;)
+        printf(", %.3g", decide());
+    printf("], \"evictions\": %" PRIu64 "}\n", evictions);
+    policy_destroy(policy);
+    free(tenants);
+    check_finish();
+}

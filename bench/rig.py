@@ -1,0 +1,162 @@
+"""What every part works with: the plan of the run, a machine, and tenants on it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from bench.table import Row
+from tests.harness import MIB, PROGRAMS, Child, Json, Machine, Workload
+
+PAGE = 2 * MIB
+NANOSECONDS = 1e9
+TENANT = PROGRAMS / "bench_tenant"
+
+
+@dataclass(frozen=True)
+class Solo:
+    """A tenant's speed on the card alone, without cotenant."""
+
+    steps_a_second: float
+    batch: int  # the steps that a training queues at once
+    request_seconds: float
+
+
+@dataclass
+class Plan:
+    size: int
+    simulated: bool
+    stretch: int  # multiplies how long a part measures
+    solos: dict[int, Solo] = field(default_factory=dict)
+
+    def seconds(self, real: float) -> float:
+        """A span of a workload's life. The simulator's are shorter."""
+        return real / 5 if self.simulated else real
+
+    def duration(self, real: float) -> float:
+        return self.seconds(real) * self.stretch
+
+
+@dataclass(frozen=True)
+class Part:
+    """`rows` gets the part's figures, and the results of the whole run for baselines."""
+
+    title: str
+    measure: Callable[[Rig], Json]
+    rows: Callable[[Json, Json], list[Row]]
+
+
+def elapsed(answer: Json) -> float:
+    return float(answer["ended"] - answer["began"]) / NANOSECONDS
+
+
+def sleep_until(moment: float) -> None:
+    time.sleep(max(moment - time.monotonic(), 0))
+
+
+def whole_pages(size: int) -> int:
+    return max(size // PAGE, 1) * PAGE
+
+
+class Tenant(Workload):
+    """Drives tenant.c, which lists the commands."""
+
+    def send(self, *words: object) -> None:
+        # If it has ended, the wait for its answer fails, and says why.
+        with contextlib.suppress(BrokenPipeError):
+            super().send(*words)
+
+    def time(self, *words: object) -> float:
+        return elapsed(self.ask(*words))
+
+    def occupy(self, size: int) -> float:
+        """Allocates and fills its buffer. Returns the seconds that the allocation took."""
+        seconds = self.time("alloc", size)
+        self.ask("fill")
+        return seconds
+
+    def take(self, rewrite: bool = True) -> Json:
+        """Brings its memory back and checks it. Returns the answer to the call that waited."""
+        answer = self.ask("touch")
+        self.ask("read")
+        if rewrite:
+            self.ask("fill")
+        return answer
+
+
+class Rig:
+    def __init__(self, machine: Machine, plan: Plan) -> None:
+        self.machine, self.plan, self.size = machine, plan, plan.size
+        self._daemon: Child | None = None
+        self._tenants: list[Tenant] = []
+
+    def figures_of(self, *argv: object) -> Json:
+        """Runs a program that prints one object."""
+        figures: Json = json.loads(self.machine.run(*argv, timeout=90).stdout)
+        return figures
+
+    def spawn(self, *argv: object, cotenant: bool = True, **how: Any) -> Tenant:
+        """Starts a tenant, and does not wait for it."""
+        if cotenant and not self._daemon:
+            self._daemon = self.machine.start_daemon()
+        child = self.machine.spawn(*(argv or [TENANT]), cotenant=cotenant, **how)
+        self._tenants.append(Tenant(child, self.machine.timeout))
+        return self._tenants[-1]
+
+    def await_contexts(self) -> None:
+        for tenant in self._tenants:
+            tenant.ask("memory")
+
+    def solo(self, native: Tenant, size: int) -> Solo:
+        """Measured once a run for each size."""
+        if size not in self.plan.solos:
+            native.occupy(size)
+            request = statistics.median(native.time("read") for _ in range(5))
+            step = min(native.time("steps", 8) for _ in range(2)) / 8
+            batch = max(round(self.plan.seconds(1) / step), 1)
+            seconds = statistics.median(native.time("steps", batch) for _ in range(2))
+            self.plan.solos[size] = Solo(batch / seconds, batch, request)
+            native.ask("read")
+            native.ask("free")
+        return self.plan.solos[size]
+
+    def rivals(
+        self, options: Sequence[Sequence[object]] = ((), ()), **how: Any
+    ) -> tuple[list[Tenant], Tenant]:
+        """Two empty tenants, and the foreign program that is to shrink the card."""
+        tenants = [self.spawn(options=each, **how) for each in options]
+        foreign = self.spawn(cotenant=False)
+        self.await_contexts()
+        return tenants, foreign
+
+    def shrink(self, foreign: Tenant, size: int) -> None:
+        """Leaves room for one tenant of that size."""
+        card = foreign.ask("memory")
+        # An eviction leaves some headroom free; with that much to spare, `size` moves each way.
+        excess = card["free"] - size - min(card["total"] // 128, 256 * MIB) - PAGE
+        if excess <= 0:
+            raise AssertionError(f"the card has too little free for {size} bytes: lower --size")
+        foreign.ask("alloc", excess)
+
+    def set_turn(self, turn: str) -> None:
+        self.machine.cli("set", "--turn", turn)
+
+    def copied(self) -> dict[str, int]:
+        """By all tenants so far."""
+        tenants = self.machine.status()["tenants"]
+        fields = "copied_out_bytes", "copied_in_bytes"
+        return {name: sum(tenant[name] for tenant in tenants) for name in fields}
+
+    def dismiss(self) -> None:
+        """Lets the tenants end side by side, which is quicker than one after another."""
+        tenants, self._tenants = self._tenants, []
+        for tenant in tenants:
+            assert tenant.child.process.stdin
+            tenant.child.process.stdin.close()
+        for tenant in tenants:
+            tenant.child.finish(self.machine.timeout)
