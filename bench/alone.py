@@ -83,7 +83,8 @@ def against_native(
 def overhead_row(work: str, figures: Json) -> Row:
     note = (
         f"Native against native differs by {figures['noise']:.2%}; "
-        f"{len(figures['processes']['native'])} processes a side, {figures['bursts_each']} bursts each."
+        f"{len(figures['processes']['native'])} processes a side, "
+        f"{figures['bursts_each']} bursts each."
     )
     return against_native(work, figures, at_most_times(1.01), note=note)
 
@@ -179,7 +180,8 @@ def measure_startup(rig: Rig) -> Json:
 
 def startup_rows(figures: Json, results: Json) -> list[Row]:
     natives = figures["seconds"]["samples"]["native"]
-    note = f"{len(natives)} starts a side; native's quartiles lie {amount_text(spread(natives))} apart."
+    noise = amount_text(spread(natives))
+    note = f"{len(natives)} starts a side; native's quartiles lie {noise} apart."
     small = at_most_more(16 * MIB, "bytes")
     return [
         against_native("Alone: start-up", figures["seconds"], at_most_more(0.03), note=note),

@@ -35,8 +35,8 @@ class Training:
     def steps_between(self, start: float, end: float) -> int:
         return bisect.bisect_left(self.steps, end) - bisect.bisect_left(self.steps, start)
 
-    def longest_wait(self, until: float) -> float:
-        moments = [self.began, *self.steps, until]
+    def longest_wait(self, start: float, end: float) -> float:
+        moments = [start, *(step for step in self.steps if start < step < end), end]
         return max(later - earlier for earlier, later in itertools.pairwise(moments))
 
 

@@ -71,7 +71,7 @@ def measure_trainings(rig: Rig) -> Json:
         "duration_seconds": span(turns),
         "solo": asdict(solo),
         "steps_a_second": sum(turn.steps for turn in turns) / span(turns),
-        "longest_wait": max(training.longest_wait(end) for training in trainings),
+        "longest_wait": max(each.longest_wait(each.began, end) for each in trainings),
         "counted_turns": len(turns),
         "turns": turns_json(whole_turns(trainings)),
     }
@@ -80,11 +80,12 @@ def measure_trainings(rig: Rig) -> Json:
 def trainings_rows(figures: Json, results: Json) -> list[Row]:
     turns = figures["turns"][-figures["counted_turns"] :]
     gap = statistics.median(turn["length"] - turn["held"] for turn in turns)
-    note = (
-        f"{len(turns)} whole turns in {figures['duration_seconds']:.1f} s; "
-        f"no step ran for {amount_text(gap)} between two."
-    )
     rate, solo = figures["steps_a_second"], figures["solo"]["steps_a_second"]
+    pace = sum(turn["steps"] - 1 for turn in turns) / sum(turn["held"] for turn in turns) / solo
+    note = (
+        f"{len(turns)} whole turns in {figures['duration_seconds']:.1f} s, with {amount_text(gap)} "
+        f"between two. Within a turn it ran at {pace:.1%} of its solo rate."
+    )
     target = at_least_times(0.97)
     return [
         Row("Two trainings, steps", rate, solo, "back to back", target, "/s", note),
@@ -153,6 +154,7 @@ def measure_server(rig: Rig) -> Json:
         "warm_up": hand_over,
         "latencies": latencies,
         "losses": [interval - done / solo.steps_a_second for done in steps],
+        "standstills": [training.longest_wait(end - interval, end) for end in ends],
     }
 
 
@@ -160,16 +162,20 @@ def server_rows(figures: Json, results: Json) -> list[Row]:
     timed = baseline(results, "cotenant", "rewritten")
     hand_over, which = (timed, "a") if timed else (figures["warm_up"], "the warm-up's")
     own = figures["solo"]["request_seconds"]
-    latencies, losses = figures["latencies"], figures["losses"]
+    latencies = figures["latencies"]
+    # A solo rate that was measured too low would hide a loss; the standstill does not rest on it.
+    lost, stood = max(figures["losses"]), max(figures["standstills"])
+    how = f"The larger of {lost:.3f} s behind its solo rate and {stood:.3f} s without a step."
     note = (
         f"{len(latencies)} requests, {figures['interval_seconds']:g} s apart; p99 of so few is the "
         f"maximum. H is {which} hand-over, {amount_text(hand_over)}; "
         f"the server's own time is {amount_text(own)}."
     )
+    work = "Training's worst loss for a request"
     quick, cheap = at_most_more(0.15), at_most_more(0.3)
     return [
         Row("Server, p99 latency", max(latencies), hand_over + own, "H + own", quick, note=note),
-        Row("Training's worst loss a request", max(losses), 2 * hand_over + own, "2H + own", cheap),
+        Row(work, max(lost, stood), 2 * hand_over + own, "2H + own", cheap, note=how),
     ]
 
 
