@@ -132,6 +132,25 @@ static bool take_share(const struct policy *policy, struct policy_tenant *tenant
     return taken;
 }
 
+/*
+ * A victim's mate gives up one page, which keeps its gate closed until the gang is served. If it
+ * ran on, its next kernel could wait for the victim, and then it could never be drained.
+ */
+static bool take_token(const struct policy *policy, struct policy_tenant *mate)
+{
+    if (CENSUS_SUM(mate, swapped))
+        return false;
+    for (EACH_GPU(gpu, mate->used)) {
+        struct holding *holding = &mate->gpus[gpu];
+        if (holding->resident == holding->fixed || !census_movable(policy, mate, gpu))
+            continue;
+        /* Unused room goes first, and the order adds the spare part of it. */
+        holding->share = holding->room - holding->resident - census_spare(holding) + PAGE_BYTES;
+        return true;
+    }
+    return false;
+}
+
 static uint32_t nonzero(const uint64_t bytes[MAX_GPUS])
 {
     uint32_t gpus = 0;
@@ -146,12 +165,15 @@ static struct policy_tenant *choose_victims(struct policy *policy, const struct 
 {
     struct policy_tenant *victims = NULL, **end = &victims, *member;
     size_t count = list_candidates(policy, waiter, nonzero(left));
-    for (size_t i = 0; i < count && nonzero(left); i++)
+    for (size_t i = 0; i < count && nonzero(left); i++) {
+        if (!(policy->candidates[i]->census.holds & nonzero(left)))
+            continue;
         TAILQ_FOREACH (member, &policy->candidates[i]->members, in_gang)
-            if (take_share(policy, member, left)) {
+            if (take_share(policy, member, left) || take_token(policy, member)) {
                 *end = member;
                 end = &member->next_victim;
             }
+    }
     *end = NULL;
     return victims;
 }

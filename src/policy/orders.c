@@ -10,6 +10,8 @@
 #define REST (100 * MILLISECOND)
 /* How long a drained gang stays closed for a waiter to take it. */
 #define DRAIN_HOLD (2 * PROBE_PERIOD)
+#define FIRST_NUDGE (50 * MILLISECOND) /* doubles with each */
+#define MOST_NUDGES 8
 #define UNMOVABLE_TIME (5 * SECOND)
 #define TRIAL_PROBE_PERIOD SECOND
 #define TRIAL_DRAIN_PERIOD (5 * SECOND)
@@ -78,8 +80,9 @@ void orders_evict(struct policy *policy, struct policy_tenant *tenant, struct ga
         .deadline = drain_deadline(tenant->gang),
         .host_bytes = tenant->allowance,
     };
-    for (EACH_GPU(gpu, tenant->used & waiter->census.needs))
-        order.bytes[gpu] = tenant->gpus[gpu].share + census_spare(&tenant->gpus[gpu]);
+    for (EACH_GPU(gpu, tenant->used))
+        if (tenant->gpus[gpu].share || (waiter->census.needs >> gpu & 1))
+            order.bytes[gpu] = tenant->gpus[gpu].share + census_spare(&tenant->gpus[gpu]);
     tenant->evict_ceiling = host_use(tenant) + order.host_bytes;
     send_order(policy, tenant, &order, waiter);
 }
@@ -107,6 +110,7 @@ static void note_timeout(struct policy *policy, struct policy_tenant *tenant)
     if (tenant->order.deadline >= drain_deadline(gang) && gang->strikes < STRIKES_TO_STUCK)
         gang->strikes++;
     gang->struck_at = policy->now;
+    gang->nudged = false;
     tenant->timed_out = true;
 }
 
@@ -133,7 +137,7 @@ static void note_eviction(struct policy *policy, struct policy_tenant *tenant,
         return;
     }
     tenant->timed_out = false;
-    tenant->gang->strikes = 0;
+    tenant->gang->strikes = tenant->gang->nudges = 0;
     bool released = CENSUS_SUM(tenant, room) < tenant->order.room_before;
     if (released) {
         /* Whatever it had been served with is gone, even if its ask stays the same. */
@@ -263,6 +267,33 @@ void orders_force(struct policy *policy, struct policy_tenant *tenant)
     tenant->order.forced = true;
 }
 
+/*
+ * A rank's kernel may wait for one that a drained mate has yet to launch. So the drained are let
+ * go, and stopped again the moment that the last has drained. The time allowed doubles, so that a
+ * rank that is merely slow is waited for in the end.
+ */
+static bool nudge(struct policy *policy, struct gang *gang)
+{
+    if (!gang->census.draining ||
+        !policy_due(policy, gang->drained_at + (FIRST_NUDGE << gang->nudges)))
+        return false;
+    gang->nudges += gang->nudges < MOST_NUDGES;
+    gang->nudged = true;
+    return true;
+}
+
+void orders_redrain(struct policy *policy, const struct policy_tenant *tenant)
+{
+    struct gang *gang = tenant->gang;
+    if (!tenant->drained || !gang->nudged || gang->census.draining)
+        return;
+    gang->nudged = false;
+    struct policy_tenant *member;
+    TAILQ_FOREACH (member, &gang->members, in_gang)
+        if (orders_waiter(tenant) && orders_can_send(member))
+            orders_send(policy, member, WIRE_DRAIN, orders_waiter(tenant));
+}
+
 static bool stays_drained(struct policy *policy, const struct policy_tenant *tenant)
 {
     const struct gang *gang = tenant->gang, *waiter = orders_waiter(tenant);
@@ -283,10 +314,11 @@ void orders_follow_up(struct policy *policy, struct gang *gang, uint32_t wanted)
     if (!on_trial && !census->drained)
         return;
     bool drain = on_trial && policy_due(policy, gang->struck_at + TRIAL_DRAIN_PERIOD);
+    bool let_go = census->drained && nudge(policy, gang);
 
     struct policy_tenant *member;
     TAILQ_FOREACH (member, &gang->members, in_gang) {
-        if (member->drained && !stays_drained(policy, member))
+        if (member->drained && (let_go || !stays_drained(policy, member)))
             orders_send(policy, member, WIRE_REOPEN, NULL);
         else if (drain && member->reported)
             orders_send(policy, member, WIRE_DRAIN, NULL);

@@ -27,6 +27,8 @@ void orders_note_answer(struct policy *policy, struct policy_tenant *tenant,
 
 /* Finds which waiters have orders open, and which GPUs are busy. */
 void orders_count(struct policy *policy);
+/* If this drained tenant was the last of its gang to drain, stops the ones let go for it. */
+void orders_redrain(struct policy *policy, const struct policy_tenant *tenant);
 /* Carries a forced eviction on. */
 void orders_force(struct policy *policy, struct policy_tenant *tenant);
 /* Reopens what was drained in vain, and tries a stuck gang again if it is on a `wanted` GPU. */

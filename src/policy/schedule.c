@@ -42,6 +42,7 @@ static void review_tenant(struct policy *policy, struct policy_tenant *tenant)
         tenant->unsampled = false;
         policy->stale |= tenant->used;
     }
+    orders_redrain(policy, tenant);
     orders_force(policy, tenant);
 }
 

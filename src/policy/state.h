@@ -157,6 +157,8 @@ struct gang {
     unsigned strikes;
     uint64_t struck_at, drained_at;
     uint64_t drained_for; /* the ticket of the wait that its last drain served, or zero */
+    unsigned nudges;      /* how often drained members were let go for the others' sake */
+    bool nudged;          /* and those are yet to be drained again */
     uint64_t recall_at, recall_backoff;
 
     struct census census;

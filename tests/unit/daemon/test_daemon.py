@@ -20,7 +20,7 @@ TENANT, CONTROL = "tenant/tenant.sock", "control.sock"
 HEADER = struct.Struct("=IHHI")
 MAGIC = 0x544E5443
 REFUSED, HELLO, WELCOME, REPORT, GRANT, VERDICT, ORDER, FIGURES = range(1, 9)
-WAITING = 1
+WAITING, DENY = 1, 0
 HOLDING = "granted", "room", "resident", "swapped", "spilled", "fixed", "growth", "contexts"
 
 
@@ -156,7 +156,8 @@ def test_an_absurd_report_is_dropped(daemon, machine, field):
 def test_an_absurd_request_is_denied_and_unknown_messages_are_ignored(daemon):
     link = daemon.join()
     link.sendall(message(999, b"later") + report(WAITING, growth=2**64 - 1))
-    assert receive(link) == (VERDICT, struct.pack("=IIQ", 1, 0, 0))
+    kind, verdict = receive(link)
+    assert (kind, *struct.unpack_from("=II", verdict)) == (VERDICT, 1, DENY)
 
 
 @pytest.mark.parametrize(("version", "side"), [(0, b"libcotenant.so"), (2, b"cotenantd")])

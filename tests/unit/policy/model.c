@@ -196,6 +196,8 @@ static void carry_out(struct model *model)
 {
     bool at_rest = model->drained || (SUM(model, swapped) && model->drain_time != NEVER);
     uint64_t drain_time = model->capturing ? NEVER : at_rest ? 0 : model->drain_time;
+    if (model->awaits && !model->drained && model->awaits->ran_at <= model->order_at + TICK)
+        drain_time = NEVER;
     uint64_t spent = world.now - model->order_at;
     if (model->stage == MOVING) {
         evict_extent(model);

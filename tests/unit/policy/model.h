@@ -29,7 +29,8 @@ struct model {
     bool stopped; /* as by SIGSTOP */
     bool capturing;
     bool has_disk;
-    uint64_t drain_time; /* NEVER: a kernel that does not end */
+    uint64_t drain_time;        /* NEVER: a kernel that does not end */
+    const struct model *awaits; /* its kernel ends only once that one has run during a drain */
     uint64_t overhead[WORLD_GPUS];
 
     /* A test reads these. */

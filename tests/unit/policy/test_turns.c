@@ -224,12 +224,13 @@ static void a_victim_gang_is_drained_whole_and_comes_back_whole(void **state)
 {
     (void)state;
     struct model *a0 = add_rank(0, "a", LARGE), *a1 = add_rank(1, "a", LARGE);
-    struct model *other = world_add(3, "");
+    struct model *empty = world_add(4, "a"), *other = world_add(3, "");
     world_grow(other, 0, LARGE);
     assert_int_equal(a0->orders[WIRE_DRAIN], 1);
     assert_int_equal(a0->orders[WIRE_EVICT], 1);
     assert_int_equal(a1->orders[WIRE_DRAIN], 1);
-    assert_int_equal(a1->orders[WIRE_REOPEN], 1);
+    assert_int_equal(a1->books.gpus[1].swapped, EXTENT);
+    assert_int_equal(empty->orders[WIRE_REOPEN], 1);
 
     a1->busy = false;
     world_grow(other, 1, LARGE);
@@ -237,6 +238,17 @@ static void a_victim_gang_is_drained_whole_and_comes_back_whole(void **state)
     world_await(a0);
     world_run(100 * MILLISECOND);
     assert_int_equal(a1->books.gpus[1].swapped, 0);
+}
+
+static void a_drained_rank_is_let_go_for_a_kernel_that_waits_for_it(void **state)
+{
+    (void)state;
+    struct model *behind = add_rank(0, "a", LARGE);
+    add_rank(1, "a", LARGE)->awaits = behind;
+    world_run(2 * SECOND);
+    struct model *other = world_add(1, "");
+    assert_true(world_grow(other, 0, LARGE) < 200 * MILLISECOND);
+    assert_int_equal(behind->orders[WIRE_REOPEN], 1);
 }
 
 static void a_slow_drain_goes_to_the_waiter_that_sat_it_out(void **state)
@@ -305,6 +317,7 @@ int main(void)
         WORLD_TEST(waiters_go_in_order_but_a_capture_goes_first),
         WORLD_TEST(the_status_tells_running_from_idle),
         WORLD_TEST(a_victim_gang_is_drained_whole_and_comes_back_whole),
+        WORLD_TEST(a_drained_rank_is_let_go_for_a_kernel_that_waits_for_it),
         WORLD_TEST(a_slow_drain_goes_to_the_waiter_that_sat_it_out),
         WORLD_TEST(a_waiter_keeps_what_it_won_on_one_gpu_while_another_drains),
         WORLD_TEST(mates_spill_and_never_evict_one_another),
