@@ -5,6 +5,7 @@
 #include "range.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -121,8 +122,12 @@ void backing_release(struct backing *backing)
 
 bool backing_alias(const struct backing *backing, void *address)
 {
-    return mremap(backing->bytes, 0, backing->size, MREMAP_MAYMOVE | MREMAP_FIXED, address) ==
-           address;
+    if (mremap(backing->bytes, 0, backing->size, MREMAP_MAYMOVE | MREMAP_FIXED, address) == address)
+        return true;
+    /* qemu-user cannot duplicate a mapping. */
+    return !backing->imported && arena_is_open() &&
+           mmap(address, backing->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, arena.fd,
+                backing->bytes - arena.bytes) == address;
 }
 
 void backing_touch(struct backing *backing, char *view, uint64_t offset, uint64_t size,
@@ -161,6 +166,7 @@ static CUresult issue_ticket(struct backing *backing, struct backing_ticket *tic
     ticket->account = backing->account.index;
     ticket->pages = (uint32_t)(backing->size / PAGE_BYTES);
     ticket->pid = getpid();
+    ticket->arena = arena.fd;
     ticket->gpu = (uint8_t)gpu;
     ticket->location =
         (uint8_t)(on_host ? backing->properties.location.type : CU_MEM_LOCATION_TYPE_DEVICE);
@@ -195,12 +201,17 @@ static CUresult attach(const struct backing_ticket *ticket, int arena_fd, struct
 CUresult backing_offer_ticket(struct backing *backing, struct backing_ticket *ticket)
 {
     TRY(issue_ticket(backing, ticket));
-    return courier_offer(arena.fd, &ticket->arena) ? CUDA_SUCCESS : CUDA_ERROR_OPERATING_SYSTEM;
+    return courier_offer(arena.fd, &ticket->courier) ? CUDA_SUCCESS : CUDA_ERROR_OPERATING_SYSTEM;
 }
 
 CUresult backing_redeem_ticket(const struct backing_ticket *ticket, struct backing **backing)
 {
-    int fd = courier_fetch(&ticket->arena);
+    /* The first way works while the owner is stopped, the second without the right to trace it. */
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%d/fd/%d", ticket->pid, ticket->arena);
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        fd = courier_fetch(&ticket->courier);
     REQUIRE(fd >= 0);
     CUresult result = attach(ticket, fd, backing);
     close(fd);

@@ -24,8 +24,8 @@ struct backing {
 struct backing_ticket {
     uint64_t serial, offset;
     uint32_t account, pages;
-    int pid;
-    struct courier_name arena;
+    int pid, arena;
+    struct courier_name courier;
     uint8_t gpu, location, rdma;
 };
 

@@ -72,18 +72,18 @@ bool courier_offer(int descriptor, struct courier_name *name)
     }
     if (getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}))
         return false;
-    memcpy(name->path, address.sun_path, sizeof(name->path));
+    memcpy(name->path, address.sun_path + 1, sizeof(name->path));
     return true;
 }
 
 int courier_fetch(const struct courier_name *name)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    memcpy(address.sun_path, name->path, sizeof(name->path));
+    memcpy(address.sun_path + 1, name->path, sizeof(name->path));
     int descriptor = -1, link = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (link < 0)
         return -1;
-    if (!connect(link, (struct sockaddr *)&address, sizeof(sa_family_t) + sizeof(name->path)))
+    if (!connect(link, (struct sockaddr *)&address, sizeof(sa_family_t) + 1 + sizeof(name->path)))
         courier_receive(link, &(char){0}, 1, &descriptor, 1, 0);
     close(link);
     return descriptor;

@@ -5,7 +5,7 @@
 
 /* Where a process offers a descriptor: the name that the kernel chose for its socket. */
 struct courier_name {
-    char path[6];
+    char path[5]; /* after the zero byte of an abstract name */
 };
 
 /* A message of exactly `size` bytes with exactly `count` descriptors, two at most. */
