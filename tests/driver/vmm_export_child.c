@@ -16,13 +16,9 @@ static struct piece {
     CUdeviceptr in_parent, in_child;
 } pieces[3];
 
-#define EACH(piece) \
-    for (struct piece *piece = pieces; (piece) < pieces + COUNT_OF(pieces); (piece)++)
-
 static void import_all(void)
 {
-    EACH(piece)
-    {
+    for (struct piece *piece = pieces; piece < pieces + COUNT_OF(pieces); piece++) {
         CUmemGenericAllocationHandle handle;
         MUST(cuMemImportFromShareableHandle(&handle, (void *)(intptr_t)piece->descriptor,
                                             DESCRIPTOR));
@@ -34,8 +30,7 @@ static void import_all(void)
 
 static void take_turn(bool child)
 {
-    EACH(piece)
-    {
+    for (struct piece *piece = pieces; piece < pieces + COUNT_OF(pieces); piece++) {
         CUdeviceptr address = child ? piece->in_child : piece->in_parent;
         CHECK(gpu_holds(address, piece->size, piece->seed));
         gpu_fill(address, piece->size, piece->seed += COUNT_OF(pieces));
@@ -91,8 +86,7 @@ int main(int argc, char **argv)
     }
 
     check_case("the maker lets go");
-    EACH(piece)
-    {
+    for (struct piece *piece = pieces; piece < pieces + COUNT_OF(pieces); piece++) {
         close(piece->descriptor);
         gpu_unmap(piece->in_parent, piece->size);
         OK(cuMemRelease(piece->handle));
