@@ -16,3 +16,5 @@ target_link_options(libcotenant PRIVATE LINKER:-Bsymbolic LINKER:-z,nodelete LIN
 # our caller, in the return address.
 set_source_files_properties(loader.c hooks/lookup.c PROPERTIES COMPILE_OPTIONS
                             "-fno-sanitize=all;-fno-optimize-sibling-calls")
+# Nine hundred functions that only pass their arguments on: nothing to check, and slow to compile.
+set_source_files_properties(hooks/wrappers.c PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-g1")

@@ -1,1 +1,2 @@
 add_driver_program(workload workload.c)
+add_driver_program(races races.c)

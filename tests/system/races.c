@@ -1,0 +1,166 @@
+/* Interleavings of frees, captures and exit that once went wrong. The argument names one. */
+#include "driver/support/gpu.h"
+
+#include "common/clock.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define THREADS 4
+
+static CUcontext context;
+static CUdeviceptr buffer;
+static atomic_bool over;
+
+static pthread_t start(void *(*run)(void *))
+{
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, run, NULL) == 0);
+    return thread;
+}
+
+static void capture_nothing(CUstream stream, void (*meanwhile)(void))
+{
+    CUgraph graph;
+    MUST(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    if (meanwhile)
+        meanwhile();
+    MUST(cuStreamEndCapture(stream, &graph));
+    MUST(cuGraphDestroy(graph));
+}
+
+static void work_briefly(void *done)
+{
+    clock_sleep(200 * MICROSECOND);
+    *(atomic_bool *)done = true;
+}
+
+static void work_until_over(void *unused)
+{
+    (void)unused;
+    while (!over)
+        clock_sleep(MILLISECOND);
+}
+
+static void *free_behind_work(void *unused)
+{
+    MUST(cuCtxSetCurrent(context));
+    CUstream stream = gpu_stream();
+    while (!over) {
+        CUdeviceptr small = gpu_alloc(4 * KIB);
+        atomic_bool done = false;
+        MUST(cuLaunchHostFunc(stream, work_briefly, &done));
+        MUST(cuMemFree(small));
+        REQUIRE(done);
+    }
+    return unused;
+}
+
+/* Every free waits for its own work, and captures still get in between them. */
+static void frees_and_captures(void)
+{
+    CUstream stream = gpu_stream();
+    pthread_t threads[THREADS];
+    for (size_t i = 0; i < THREADS; i++)
+        threads[i] = start(free_behind_work);
+    for (int i = 0; i < 100; i++) {
+        clock_sleep(10 * MILLISECOND);
+        capture_nothing(stream, NULL);
+    }
+    over = true;
+    for (size_t i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void *free_buffer(void *unused)
+{
+    MUST(cuCtxSetCurrent(context));
+    MUST(cuMemFree(buffer));
+    return unused;
+}
+
+static void free_on_another_thread(void)
+{
+    pthread_join(start(free_buffer), NULL);
+}
+
+static void freed_during_a_capture(void)
+{
+    size_t most = gpu.total / 3 * 2;
+    buffer = gpu_alloc(most);
+    capture_nothing(gpu_stream(), free_on_another_thread);
+    OK(cuMemAlloc(&buffer, most));
+}
+
+/* A free on one GPU waits for work that waits for a capture on the other. */
+static void free_beside_another_gpu(void)
+{
+    buffer = gpu_alloc(4 * MIB);
+    MUST(cuLaunchHostFunc(gpu_stream(), work_until_over, NULL));
+    MUST(gpu_open(1));
+    pthread_t thread = start(free_buffer);
+    clock_sleep(200 * MILLISECOND);
+    capture_nothing(gpu_stream(), NULL);
+    over = true;
+    pthread_join(thread, NULL);
+}
+
+static void pause_for_test(void)
+{
+    puts("paused");
+    (void)fflush(stdout);
+    (void)getchar();
+}
+
+/* The test probes it while its work waits for a capture that has not begun. */
+static void probed_before_a_capture(void)
+{
+    CUstream stream = gpu_stream();
+    buffer = gpu_alloc(4 * MIB);
+    MUST(cuLaunchHostFunc(gpu_stream(), work_until_over, NULL));
+    clock_sleep(50 * MILLISECOND);
+    pause_for_test();
+    capture_nothing(stream, NULL);
+    over = true;
+}
+
+static void verify_at_exit(void)
+{
+    puts(gpu_holds(buffer, gpu.total / 3 * 2, 1) ? "intact" : "changed");
+}
+
+/* The test has it evicted, so its exit handler waits for a turn. */
+static void call_at_exit(void)
+{
+    buffer = gpu_alloc(gpu.total / 3 * 2);
+    gpu_fill(buffer, gpu.total / 3 * 2, 1);
+    pause_for_test();
+}
+
+int main(int argc, char **argv)
+{
+#define CASE(name)  \
+    {               \
+#name, name \
+    }
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } cases[] = {CASE(frees_and_captures), CASE(freed_during_a_capture),
+                 CASE(free_beside_another_gpu), CASE(probed_before_a_capture), CASE(call_at_exit)};
+    size_t i = 0;
+    while (argc == 2 && i < COUNT_OF(cases) && strcmp(argv[1], cases[i].name) != 0)
+        i++;
+    REQUIRE(argc == 2 && i < COUNT_OF(cases));
+
+    /* After the driver's handler and before the library's, so that it runs between the two. */
+    MUST(cuInit(0));
+    REQUIRE(cases[i].run != call_at_exit || atexit(verify_at_exit) == 0);
+    MUST(gpu_open(0));
+    context = gpu.context;
+    cases[i].run();
+    check_finish();
+}

@@ -1,0 +1,36 @@
+"""Runs the cases of races.c."""
+
+import pytest
+from harness import MIB, PROGRAMS
+
+RACES = PROGRAMS / "races"
+
+
+@pytest.mark.parametrize("cotenant", [False, True], ids=["native", "managed"])
+@pytest.mark.parametrize("case", ["frees_and_captures", "freed_during_a_capture"])
+def test_frees_beside_captures(any_machine, case, cotenant):
+    any_machine.run(RACES, case, cotenant=cotenant)
+
+
+@pytest.mark.parametrize("cotenant", [False, True], ids=["native", "managed"])
+def test_a_free_holds_back_no_capture_on_another_gpu(simulate, cotenant):
+    simulate(gpus=2).run(RACES, "free_beside_another_gpu", cotenant=cotenant)
+
+
+@pytest.mark.parametrize("driver", [12020, 13000])
+def test_a_probe_holds_back_no_capture(simulate, driver):
+    machine = simulate(driver=driver)
+    child = machine.spawn(RACES, "probed_before_a_capture", cotenant=True)
+    child.read_line()
+    machine.tenant(child.pid)
+    child.finish()
+
+
+def test_an_exit_handler_gets_its_turn_however_long_it_waits(machine):
+    machine.cli("set", "--turn", "6s")  # longer than a tenant may be silent
+    child = machine.spawn(RACES, "call_at_exit", cotenant=True)
+    child.read_line()
+    holder = machine.workload()
+    holder.hold(300 * MIB)
+    holder.send("spin")
+    assert child.finish().stdout.split() == ["paused", "intact"]
