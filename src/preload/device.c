@@ -25,8 +25,8 @@ static void survey(struct device *device, int gpu)
         attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, gpu);
     device->rdma = attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, gpu);
     device->decompresses = attribute(CU_DEVICE_ATTRIBUTE_MEM_DECOMPRESS_ALGORITHM_MASK, gpu);
-    int node = attribute(CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, gpu);
-    device->numa_node = node < 0 ? 0 : node;
+    if (DRIVER(cuDeviceGetAttribute)(&device->numa_node, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, gpu))
+        device->numa_node = -1;
 
     CUmemAllocationProp properties = device_extent_properties(gpu);
     DRIVER(cuMemGetAllocationGranularity)

@@ -12,7 +12,7 @@ struct device {
     bool shareable;
     bool rdma;
     bool decompresses; /* it has an engine for that, which our extents are not made for */
-    int numa_node;
+    int numa_node;     /* negative if it is not known */
 };
 
 extern struct device devices[MAX_GPUS];

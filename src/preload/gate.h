@@ -18,6 +18,7 @@
 struct gate {
     _Alignas(64) _Atomic uint64_t word;
     _Atomic uint64_t last_left;
+    _Atomic uint64_t openings; /* while this stands still behind a closed gate, so does memory */
 };
 
 extern struct gate gate;
@@ -51,6 +52,7 @@ static inline void gate_close(void)
 
 static inline void gate_open(void)
 {
+    gate.openings++;
     atomic_fetch_and(&gate.word, ~GATE_CLOSED);
 }
 

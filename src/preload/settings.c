@@ -1,6 +1,7 @@
 #include "preload/settings.h"
 
 #include "common/log.h"
+#include "common/terms.h"
 #include "common/units.h"
 
 #include <ctype.h>
@@ -76,6 +77,21 @@ static void read_gang(struct wire_hello *hello)
         SET(hello->gang, "pmi %d", process_manager());
 }
 
+static const char *parse_size(const char *text, uint64_t *bytes)
+{
+    return units_parse_size(text, 0, bytes);
+}
+
+#define READ(name, setting, parse)                                                             \
+    do {                                                                                       \
+        __auto_type value = (setting);                                                         \
+        const char *text = variable(name, NULL), *refusal = text ? parse(text, &value) : NULL; \
+        if (refusal)                                                                           \
+            log_warn("ignoring %s=%s: %s", name, text, refusal);                               \
+        else                                                                                   \
+            (setting) = value;                                                                 \
+    } while (0)
+
 void settings_read(void)
 {
     read_job(&settings.hello);
@@ -83,11 +99,7 @@ void settings_read(void)
     SET(settings.swap_dir, "%s", variable("COTENANT_SWAP_DIR", "/var/tmp"));
 
     settings.host_memory = UINT64_MAX;
-    const char *text = variable("COTENANT_HOST_MEMORY", NULL);
-    uint64_t bytes = 0;
-    const char *refusal = text ? units_parse_size(text, 0, &bytes) : NULL;
-    if (refusal)
-        log_warn("ignoring COTENANT_HOST_MEMORY=%s: %s", text, refusal);
-    else if (text)
-        settings.host_memory = bytes;
+    READ("COTENANT_HOST_MEMORY", settings.host_memory, parse_size);
+    READ("COTENANT_PRIORITY", settings.hello.terms.priority, terms_parse_priority);
+    READ("COTENANT_SHARE", settings.hello.terms.share, terms_parse_share);
 }

@@ -27,3 +27,4 @@ endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS differential/*.c)
 add_driver_program(differential ${sources})
+target_sources(scan_kernel PRIVATE ${PROJECT_SOURCE_DIR}/src/preload/swap/scan_kernel.S)

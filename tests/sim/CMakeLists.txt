@@ -44,3 +44,5 @@ add_sim_test(strictness)
 add_sim_test(settings --driver 12000 --link 64M)
 add_test(NAME sim/launcher
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tests/test_launcher.sh $<TARGET_FILE:cotenant-sim>)
+
+set_source_files_properties(cuda/scan_twin.c PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,6 +1,7 @@
 #include "preload/hooks/forward.h"
 
 #include "preload/hooks/hooks.h"
+#include "preload/tenant/pace.h"
 #include "preload/tenant/tenant.h"
 #include "preload/thread.h"
 
@@ -24,6 +25,7 @@ static inline int gated(void *target, const long words[16], const double floats[
 {
     struct retry retry = {.gpu = ADMIT_CURRENT_GPU};
     CUresult result;
+    pace();
     do {
         result = CUDA_ERROR_OUT_OF_MEMORY;
         if (admit_enter()) {

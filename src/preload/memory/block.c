@@ -127,8 +127,11 @@ static void drop_extent(struct extent *extent, struct room_change *change)
     int64_t size = (int64_t)extent->size;
     if (extent->place != SWAPPED)
         DRIVER(cuMemRelease)(extent->handle);
-    if (extent->copy)
+    if (extent->copy) {
+        change->kept -= extent->copy->kept ? size : 0;
         block_discard(extent->copy);
+    }
+    free(extent->prints);
 
     if (extent->place == SWAPPED) {
         change->swapped -= size;
@@ -137,7 +140,6 @@ static void drop_extent(struct extent *extent, struct room_change *change)
     } else {
         change->resident -= size;
         change->fixed -= extent->block->fixed ? size : 0;
-        change->kept -= extent->copy ? size : 0;
     }
 }
 

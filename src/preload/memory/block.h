@@ -12,10 +12,13 @@
 /* An extent's contents in host RAM or on disk. swap/ makes and frees these. */
 struct host_copy {
     uint64_t size;
+    int gpu;
     void *address; /* NULL on disk */
     uint64_t disk_offset;
+    struct scan_print *prints; /* of what each patch in RAM holds; blank where that is unknown */
     struct context *registrar; /* the registration dies with it; NULL if there is none */
     bool touched;
+    bool kept; /* counted as lying behind a resident extent */
     struct host_copy *next_discarded;
 };
 
@@ -30,7 +33,12 @@ struct extent {
     uint64_t offset, size;
     enum place place;
     CUmemGenericAllocationHandle handle; /* unless swapped */
-    struct host_copy *copy;              /* if swapped; if resident, kept for the next swap */
+    struct host_copy *copy; /* if swapped and not blank; else it may be kept for the next swap */
+
+    /* From the last scan, if any. They are true while it is swapped, and else only a hint. */
+    struct scan_print *prints;
+    bool blank;
+    uint64_t scanned_at;
 };
 
 enum mapping_owner {

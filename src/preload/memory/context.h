@@ -24,6 +24,14 @@ struct context {
     CUevent drained;
     CUevent spare_events[CONTEXT_SPARE_EVENTS];
     size_t spare_count;
+
+    /* The same, but made at first use. */
+    CUmodule scan_module;
+    CUfunction scan_kernel;
+    struct scan_desk *scan_desk;
+    bool cannot_scan;
+    CUevent pace_marks[2]; /* these two under the lock of tenant/pace.c */
+    bool pace_rests;
 };
 
 /*

@@ -10,7 +10,8 @@ CUresult extent_make_handle(const struct extent *extent, enum place place,
     CUmemAllocationProp properties = extent->block->properties;
     if (place == SPILLED) {
         properties.location.type = CU_MEM_LOCATION_TYPE_HOST_NUMA;
-        properties.location.id = devices[extent->block->gpu].numa_node;
+        int node = devices[extent->block->gpu].numa_node;
+        properties.location.id = node < 0 ? 0 : node;
         properties.requestedHandleTypes &= CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
         properties.allocFlags.gpuDirectRDMACapable = 0;
     }

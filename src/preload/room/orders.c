@@ -5,6 +5,7 @@
 #include "preload/device.h"
 #include "preload/gate.h"
 #include "preload/link.h"
+#include "preload/room/room.h"
 #include "preload/room/state.h"
 #include "preload/thread.h"
 
@@ -55,6 +56,13 @@ static void take_message(const struct wire_message *message)
         room.figures = message->as.figures;
         room.has_figures = true;
         pthread_cond_broadcast(&room.for_program);
+        break;
+    case WIRE_TERMS:
+        room.terms = message->as.terms;
+        room.has_terms = true;
+        break;
+    case WIRE_PACE:
+        room_paced = message->as.pace.on;
         break;
     default:
         break;
@@ -228,4 +236,12 @@ void room_turn_away(void)
     room_lock();
     room.refusals++;
     room_publish_and_unlock();
+}
+
+void room_latest_terms(struct wire_terms *terms)
+{
+    room_lock();
+    if (room.has_terms)
+        *terms = room.terms;
+    room_unlock();
 }

@@ -61,3 +61,6 @@ void room_help_self(void);
 
 /* Fails the waiting calls with out-of-memory. */
 void room_turn_away(void);
+
+/* Leaves `terms` as they are unless a daemon has changed them. */
+void room_latest_terms(struct wire_terms *terms);

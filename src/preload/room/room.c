@@ -12,6 +12,7 @@
 #include <string.h>
 
 struct room_state room = {.lock = PTHREAD_MUTEX_INITIALIZER};
+atomic_bool room_paced;
 
 uint64_t room_needed(int gpu)
 {
@@ -76,6 +77,7 @@ void room_lose_daemon(void)
     room.connected = false;
     room.unsent = false;
     room.has_order = false;
+    room_paced = false;
     room.connection++;
 }
 

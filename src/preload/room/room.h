@@ -6,6 +6,11 @@
 
 #include "common/wire.h"
 
+#include <stdatomic.h>
+
+/* Set while the daemon wants the queue of work kept short. */
+extern atomic_bool room_paced;
+
 /*
  * Counts up to `bytes` of unused room as resident, and returns how much: all or nothing if `whole`.
  * Ends the caller's claim. Comes before the memory is made.

@@ -36,6 +36,8 @@ struct room_state {
     struct wire_order order;
     struct wire_figures figures;
     bool has_figures;
+    struct wire_terms terms;
+    bool has_terms;
 
     bool connected;
     bool unsent; /* the daemon has not seen the books as they are */

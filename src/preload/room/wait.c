@@ -6,6 +6,7 @@
 #include "preload/gate.h"
 #include "preload/room/state.h"
 #include "preload/thread.h"
+#include "preload/timeline.h"
 
 #define LONG_WAIT (10 * SECOND)
 #define FIGURES_TIME (2 * SECOND)
@@ -50,6 +51,7 @@ static void withdraw_claim(void)
 bool room_wait_at_gate(void)
 {
     THREAD_UNCANCELLABLE;
+    timeline_mark("wait", 0);
     uint64_t long_at = clock_now() + LONG_WAIT;
     room_lock();
     unsigned refusals = room.refusals;

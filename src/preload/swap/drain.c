@@ -59,7 +59,7 @@ static CUresult mark_by_thread(void)
     return synchronised = CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-static bool can_record(void)
+bool drain_can_mark(void)
 {
     int version = 0;
     DRIVER(cuDriverGetVersion)(&version);
@@ -88,7 +88,7 @@ static CUresult await_work(uint64_t deadline)
 {
     uint64_t since = clock_now();
     uint32_t calls = gate_calls();
-    bool by_event = can_record();
+    bool by_event = drain_can_mark();
     marked &= marked_calls == calls;
     marked_calls = calls;
     CUresult result = CUDA_SUCCESS;
@@ -137,7 +137,7 @@ uint64_t drain_idle_time(void)
         /* A mere question must not start a synchronise, which holds captures back while it lasts.
          */
         busy = capture_any_open() ||
-               (can_record() && await_work(now + PROBE_TIME) == CUDA_ERROR_NOT_READY);
+               (drain_can_mark() && await_work(now + PROBE_TIME) == CUDA_ERROR_NOT_READY);
         capture_let_go();
     }
     if (busy)

@@ -9,6 +9,9 @@
  */
 CUresult drain(uint64_t deadline);
 
+/* Whether the driver can mark a point in all of a context's work: from CUDA 12.5. */
+bool drain_can_mark(void);
+
 /* For how long the tenant has made no gated call and had no queued work. Zero if it is busy. */
 uint64_t drain_idle_time(void);
 

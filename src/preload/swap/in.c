@@ -11,6 +11,8 @@
 #include "preload/swap/disk.h"
 #include "preload/swap/plan.h"
 #include "preload/swap/store.h"
+#include "preload/swap/transfer.h"
+#include "preload/timeline.h"
 
 /* How long to keep the memory lock, and copies in flight, while waiting for the next grant. */
 #define GRANT_PAUSE (20 * MILLISECOND)
@@ -22,7 +24,7 @@ struct arrival {
     /* Extents before `settled` have landed, those before `queued` are on their way. */
     struct plan plan;
     size_t settled, queued;
-    uint64_t in_flight;
+    uint64_t in_flight, copied;
     struct context *contexts[MAX_GPUS];
 };
 
@@ -32,12 +34,13 @@ static CUresult use_context(struct arrival *arrival, int gpu)
                                   : context_for_copies(gpu, &arrival->contexts[gpu]);
 }
 
-static CUresult copy_in(const struct extent *extent, struct context *context)
+static CUresult copy_in(struct arrival *arrival, const struct extent *extent)
 {
-    struct host_copy *copy = extent->copy;
-    if (copy->address)
-        return DRIVER(cuMemcpyHtoDAsync_v2)(extent_address(extent), copy->address, extent->size,
-                                            context->stream);
+    const struct context *context = arrival->contexts[extent->block->gpu];
+    const struct host_copy *copy = extent->copy;
+    if (!copy || copy->address)
+        return transfer_in(extent, context->stream, &arrival->copied);
+    arrival->copied += extent->size;
     const char *why =
         disk_load(extent_address(extent), copy->disk_offset, extent->size, context->stream);
     if (why)
@@ -63,8 +66,11 @@ static CUresult bring(struct arrival *arrival, struct extent *extent, enum place
         return result;
     }
     extent->place = place;
-    if ((result = copy_in(extent, arrival->contexts[extent->block->gpu])))
+    if ((result = copy_in(arrival, extent))) {
+        DRIVER(cuStreamSynchronize)(arrival->contexts[extent->block->gpu]->stream);
         take_away(extent);
+    }
+    timeline_mark("mapped", extent->size);
     return result;
 }
 
@@ -87,7 +93,7 @@ static CUresult settle(struct arrival *arrival, bool drop_copies)
         CUresult own = context ? DRIVER(cuStreamSynchronize)(context->stream) : CUDA_SUCCESS;
         result = result ? result : own;
     }
-    struct room_change change = {0};
+    struct room_change change = {.copied_in = result ? 0 : arrival->copied};
     for (; arrival->settled < arrival->queued; arrival->settled++) {
         struct extent *extent = arrival->plan.extents[arrival->settled];
         if (result) {
@@ -96,15 +102,17 @@ static CUresult settle(struct arrival *arrival, bool drop_copies)
             count_back(extent, place, -1);
             continue;
         }
-        change.copied_in += extent->size;
+        if (!extent->copy)
+            continue;
         if (drop_copies || extent->place == SPILLED || !extent->copy->address) {
             store_free(extent->copy);
             extent->copy = NULL;
         } else {
+            extent->copy->kept = true;
             change.kept += (int64_t)extent->size;
         }
     }
-    arrival->in_flight = 0;
+    arrival->in_flight = arrival->copied = 0;
     room_note(change);
     return result;
 }
@@ -175,6 +183,7 @@ CUresult swap_in(bool spill, int *gpu)
              (mood.wanted || !room_exiting) && room_await_news(clock_now() + GRANT_PAUSE));
 
     CUresult settled = settle(&arrival, mood.drop_copies);
+    timeline_mark("landed", 0);
     if (arrival.queued > 0)
         room_note((struct room_change){.handover = clock_now() - began});
     plan_free(&arrival.plan);

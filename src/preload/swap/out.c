@@ -9,15 +9,17 @@
 #include "preload/room/room.h"
 #include "preload/swap/disk.h"
 #include "preload/swap/preparers.h"
+#include "preload/swap/scan.h"
 #include "preload/swap/store.h"
+#include "preload/swap/transfer.h"
+#include "preload/timeline.h"
 
 #include <stdio.h>
 
 struct eviction {
     struct plan plan;
     struct context *contexts[MAX_GPUS];
-    size_t had_copy; /* the plan starts with so many extents whose copies were kept */
-    size_t in_ram;   /* the extents after so many go to disk */
+    size_t in_ram; /* the extents of the plan after so many go to disk */
     char *detail;
 };
 
@@ -29,7 +31,7 @@ static enum wire_outcome fail_in_driver(struct eviction *eviction, CUresult resu
     return FAIL(eviction, WIRE_FAILED, "the driver answered %s", driver_error(result));
 }
 
-static CUresult make_ready_for_copies(struct eviction *eviction)
+static CUresult scan(struct eviction *eviction)
 {
     CUresult result = CUDA_SUCCESS;
     for (size_t i = 0; !result && i < eviction->plan.count; i++) {
@@ -39,16 +41,18 @@ static CUresult make_ready_for_copies(struct eviction *eviction)
         if (!result)
             result = mapping_for_copies(block);
     }
+    if (!result)
+        scan_plan(&eviction->plan);
     return result;
 }
 
-/* Moves the extents that have a copy to the front, and returns how many they are. */
-static size_t put_copies_first(struct plan *plan)
+/* Moves the extents that need no new place to the front, and returns how many they are. */
+static size_t put_placed_first(struct plan *plan)
 {
     size_t count = 0;
     for (size_t i = 0; i < plan->count; i++) {
         struct extent *extent = plan->extents[i];
-        if (extent->copy) {
+        if (extent->copy || extent->blank) {
             plan->extents[i] = plan->extents[count];
             plan->extents[count++] = extent;
         }
@@ -56,20 +60,36 @@ static size_t put_copies_first(struct plan *plan)
     return count;
 }
 
+/* New RAM costs far more than a scan, so before taking any, all memory is searched for blanks. */
+static CUresult choose(struct eviction *eviction, const uint64_t bytes[MAX_GPUS])
+{
+    struct plan *plan = &eviction->plan;
+    CUresult result = plan_eviction(bytes, plan) ? scan(eviction) : CUDA_ERROR_OUT_OF_MEMORY;
+    if (result || put_placed_first(plan) == plan->count)
+        return result;
+    uint64_t all[MAX_GPUS];
+    for (int gpu = 0; gpu < MAX_GPUS; gpu++)
+        all[gpu] = bytes[gpu] ? UINT64_MAX : 0;
+    plan_free(plan);
+    result = plan_eviction(all, plan) ? scan(eviction) : CUDA_ERROR_OUT_OF_MEMORY;
+    plan_free(plan);
+    return plan_eviction(bytes, plan) ? result : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
 static enum wire_outcome find_places(struct eviction *eviction, uint64_t host_bytes)
 {
     struct plan *plan = &eviction->plan;
-    eviction->had_copy = put_copies_first(plan);
-    uint64_t allowed = eviction->had_copy < plan->count ? store_allowance(host_bytes) : 0;
+    size_t placed = put_placed_first(plan);
+    uint64_t allowed = placed < plan->count ? store_allowance(host_bytes) : 0;
     uint64_t left = allowed, excess = 0, offset = 0;
-    for (size_t i = eviction->had_copy; i < plan->count; i++) {
+    for (size_t i = placed; i < plan->count; i++) {
         struct extent *extent = plan->extents[i];
-        if (extent->size <= left && (extent->copy = store_in_ram(extent->size)))
+        if (extent->size <= left && (extent->copy = store_in_ram(extent->size, extent->block->gpu)))
             left -= extent->size;
         else
             excess += extent->size;
     }
-    eviction->in_ram = put_copies_first(plan);
+    eviction->in_ram = put_placed_first(plan);
 
     const char *why = excess > 0 ? disk_reserve(excess, &offset) : NULL;
     if (why)
@@ -87,19 +107,23 @@ static enum wire_outcome find_places(struct eviction *eviction, uint64_t host_by
     return WIRE_DONE;
 }
 
-/* Its contents are safe in its copy. */
-static void release(struct extent *extent, bool was_kept)
+/* Its contents are safe. */
+static void release(struct extent *extent, uint64_t copied)
 {
     extent_unmap(extent);
     DRIVER(cuMemRelease)(extent->handle);
     extent->place = SWAPPED;
     int64_t size = (int64_t)extent->size;
+    bool was_kept = extent->copy && extent->copy->kept;
+    if (was_kept)
+        extent->copy->kept = false;
     room_note((struct room_change){.gpu = extent->block->gpu,
                                    .room = -size,
                                    .resident = -size,
                                    .swapped = size,
                                    .kept = was_kept ? -size : 0,
-                                   .copied_out = extent->copy->address ? extent->size : 0});
+                                   .copied_out = copied});
+    timeline_mark("released", extent->size);
 }
 
 /* All writes come before any release, so that a failed write leaves the tenant as it was. */
@@ -120,7 +144,7 @@ static enum wire_outcome move_to_disk(struct eviction *eviction)
         room_note((struct room_change){.gpu = extent->block->gpu, .copied_out = extent->size});
     }
     for (size_t i = eviction->in_ram; i < plan->count; i++)
-        release(plan->extents[i], false);
+        release(plan->extents[i], 0);
     return WIRE_DONE;
 }
 
@@ -130,34 +154,55 @@ static CUevent event_of(const struct eviction *eviction, size_t index)
     return eviction->contexts[gpu]->copied[index % CONTEXT_COPY_DEPTH];
 }
 
-static CUresult queue_copy(const struct eviction *eviction, size_t index)
+static CUresult queue_copy(const struct eviction *eviction, size_t index, uint64_t *copied)
 {
     const struct extent *extent = eviction->plan.extents[index];
     const struct context *context = eviction->contexts[extent->block->gpu];
+    *copied = 0;
     CUresult result = DRIVER(cuCtxSetCurrent)(context->handle);
-    if (!result)
-        result = DRIVER(cuMemcpyDtoHAsync_v2)(extent->copy->address, extent_address(extent),
-                                              extent->size, context->stream);
-    return result ? result : DRIVER(cuEventRecord)(event_of(eviction, index), context->stream);
+    if (result || (result = transfer_out(extent, context->stream, copied)) || *copied == 0)
+        return result;
+    return DRIVER(cuEventRecord)(event_of(eviction, index), context->stream);
+}
+
+static CUresult finish_copy(const struct eviction *eviction, size_t index, uint64_t copied)
+{
+    struct extent *extent = eviction->plan.extents[index];
+    CUresult result = copied ? DRIVER(cuEventSynchronize)(event_of(eviction, index)) : CUDA_SUCCESS;
+    if (result)
+        return result;
+    if (copied)
+        scan_remember(extent);
+    release(extent, copied);
+    return CUDA_SUCCESS;
 }
 
 /* Keeps copies queued ahead, and releases each extent as soon as its own has landed. */
 static enum wire_outcome move_to_ram(struct eviction *eviction)
 {
-    struct plan in_ram = {eviction->plan.extents, eviction->in_ram};
+    size_t count = eviction->in_ram;
+    struct host_copy **copies = calloc(count + 1, sizeof(void *));
+    if (!copies)
+        return FAIL(eviction, WIRE_FAILED, "the host is out of memory");
+    for (size_t i = 0; i < count; i++)
+        copies[i] = eviction->plan.extents[i]->copy;
     struct preparers preparers;
-    preparers_start(&preparers, &in_ram, eviction->contexts);
+    preparers_start(&preparers, copies, count, eviction->contexts);
+
     CUresult result = CUDA_SUCCESS;
-    for (size_t queued = 0, landed = 0; !result && landed < in_ram.count && !room_exiting;) {
-        if (queued < in_ram.count && queued - landed < CONTEXT_COPY_DEPTH &&
+    uint64_t copied[CONTEXT_COPY_DEPTH];
+    for (size_t queued = 0, landed = 0; !result && landed < count && !room_exiting;) {
+        if (queued < count && queued - landed < CONTEXT_COPY_DEPTH &&
             preparers_ready(&preparers, queued, queued == landed)) {
-            result = queue_copy(eviction, queued++);
-        } else if (!(result = DRIVER(cuEventSynchronize)(event_of(eviction, landed)))) {
-            release(in_ram.extents[landed], landed < eviction->had_copy);
+            result = queue_copy(eviction, queued, &copied[queued % CONTEXT_COPY_DEPTH]);
+            queued++;
+        } else {
+            result = finish_copy(eviction, landed, copied[landed % CONTEXT_COPY_DEPTH]);
             landed++;
         }
     }
     preparers_stop(&preparers);
+    free(copies);
     if (!result && !room_exiting)
         return WIRE_DONE;
     for (int gpu = 0; gpu < MAX_GPUS; gpu++)
@@ -175,7 +220,7 @@ static bool tidy(const struct eviction *eviction)
     for (size_t i = 0; i < eviction->plan.count; i++) {
         struct extent *extent = eviction->plan.extents[i];
         moved |= extent->place == SWAPPED;
-        if (extent->place == RESIDENT && extent->copy && i >= eviction->had_copy) {
+        if (extent->place == RESIDENT && extent->copy && !extent->copy->kept) {
             store_free(extent->copy);
             extent->copy = NULL;
         }
@@ -187,12 +232,10 @@ enum wire_outcome swap_out(const uint64_t bytes[MAX_GPUS], uint64_t host_bytes,
                            char detail[WIRE_TEXT_SIZE])
 {
     uint64_t began = clock_now();
-    struct eviction eviction = {.detail = detail, .had_copy = SIZE_MAX};
-    if (!plan_eviction(bytes, &eviction.plan))
-        return FAIL(&eviction, WIRE_NO_HOST, "the host is out of memory");
-
+    struct eviction eviction = {.detail = detail};
     room_note((struct room_change){.changing = 1});
-    CUresult result = make_ready_for_copies(&eviction);
+    CUresult result = choose(&eviction, bytes);
+    timeline_mark("scanned", 0);
     enum wire_outcome outcome =
         result ? fail_in_driver(&eviction, result) : find_places(&eviction, host_bytes);
     if (outcome == WIRE_DONE)
@@ -242,7 +285,7 @@ CUresult swap_out_merged(struct block *block)
     if (result || (result = mapping_for_copies(block)))
         return result;
     struct host_copy *copy =
-        block->size <= store_allowance(UINT64_MAX) ? store_in_ram(block->size) : NULL;
+        block->size <= store_allowance(UINT64_MAX) ? store_in_ram(block->size, block->gpu) : NULL;
     if (!copy)
         return CUDA_ERROR_OUT_OF_MEMORY;
     store_prepare(copy, context);
@@ -259,6 +302,7 @@ CUresult swap_out_merged(struct block *block)
         struct extent *extent = &block->extents[i];
         extent_unmap(extent);
         DRIVER(cuMemRelease)(extent->handle);
+        free(extent->prints);
         *(extent->place == SPILLED ? &change.spilled : &change.resident) -= (int64_t)extent->size;
     }
     block->extents[0] =

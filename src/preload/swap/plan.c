@@ -14,7 +14,9 @@ static int descending(uint64_t a, uint64_t b)
 static int compare(const void *left, const void *right)
 {
     const struct extent *a = *(struct extent *const *)left, *b = *(struct extent *const *)right;
-    int order = descending(a->copy != NULL, b->copy != NULL);
+    int order = descending(a->blank, b->blank);
+    if (!order)
+        order = descending(a->copy != NULL, b->copy != NULL);
     if (!order)
         order = descending(a->size, b->size);
     return order ? order : descending(b->offset, a->offset);

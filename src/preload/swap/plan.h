@@ -14,7 +14,7 @@ bool plan_all(enum place place, struct plan *plan);
 
 /*
  * Resident extents that add up to `bytes` on each GPU, or as near above as their sizes allow.
- * Those that still have a host copy go first, since their RAM is ready.
+ * Those that were blank go first, then those that still have a host copy, whose RAM is ready.
  */
 bool plan_eviction(const uint64_t bytes[MAX_GPUS], struct plan *plan);
 

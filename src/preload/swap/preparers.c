@@ -10,24 +10,25 @@
 /* Below this, starting a thread costs more than it saves. */
 #define BYTES_A_THREAD (32 * MIB)
 
-static bool needs_work(const struct extent *extent)
+static bool needs_work(const struct host_copy *copy)
 {
-    return extent->copy->address && !extent->copy->registrar;
+    return copy && !copy->registrar;
 }
 
 static void prepare(const struct preparers *preparers, size_t index)
 {
-    struct extent *extent = preparers->plan->extents[index];
-    if (needs_work(extent))
-        store_prepare(extent->copy, preparers->contexts[extent->block->gpu]);
+    struct host_copy *copy = preparers->copies[index];
+    if (needs_work(copy))
+        store_prepare(copy, preparers->contexts[copy->gpu]);
 }
 
 static void *work(void *argument)
 {
     struct preparers *preparers = argument;
+    driver_borrow_thread();
     pthread_mutex_lock(&preparers->lock);
     size_t *busy_with = &preparers->busy_with[preparers->started++];
-    while (preparers->next < preparers->plan->count) {
+    while (preparers->next < preparers->copy_count) {
         size_t index = *busy_with = preparers->next++;
         pthread_mutex_unlock(&preparers->lock);
         prepare(preparers, index);
@@ -39,26 +40,27 @@ static void *work(void *argument)
     return NULL;
 }
 
-static size_t threads_for(const struct plan *plan)
+static size_t threads_for(struct host_copy *const *copies, size_t count)
 {
     uint64_t bytes = 0;
-    for (size_t i = 0; i < plan->count; i++)
-        bytes += needs_work(plan->extents[i]) ? plan->extents[i]->size : 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += needs_work(copies[i]) ? copies[i]->size : 0;
     cpu_set_t cpus;
     int cpu_count = sched_getaffinity(0, sizeof(cpus), &cpus) ? PREPARER_COUNT : CPU_COUNT(&cpus);
     return min_u64(min_u64(bytes / BYTES_A_THREAD, (uint64_t)cpu_count), PREPARER_COUNT);
 }
 
-void preparers_start(struct preparers *preparers, const struct plan *plan,
+void preparers_start(struct preparers *preparers, struct host_copy *const *copies, size_t count,
                      struct context *const *contexts)
 {
-    *preparers = (struct preparers){.plan = plan,
+    *preparers = (struct preparers){.copies = copies,
+                                    .copy_count = count,
                                     .contexts = contexts,
                                     .lock = PTHREAD_MUTEX_INITIALIZER,
                                     .progress = PTHREAD_COND_INITIALIZER};
     for (size_t i = 0; i < PREPARER_COUNT; i++)
         preparers->busy_with[i] = NOTHING;
-    for (size_t wanted = threads_for(plan);
+    for (size_t wanted = threads_for(copies, count);
          preparers->count < wanted &&
          thread_start("cotenant-pages", work, preparers, &preparers->threads[preparers->count]);)
         preparers->count++;
@@ -89,7 +91,7 @@ bool preparers_ready(struct preparers *preparers, size_t index, bool wait)
 void preparers_stop(struct preparers *preparers)
 {
     pthread_mutex_lock(&preparers->lock);
-    preparers->next = preparers->plan->count;
+    preparers->next = preparers->copy_count;
     pthread_mutex_unlock(&preparers->lock);
     for (size_t i = 0; i < preparers->count; i++)
         pthread_join(preparers->threads[i], NULL);

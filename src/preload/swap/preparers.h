@@ -1,18 +1,19 @@
 /*
- * Threads that touch and register the host copies of a plan, in its order, while the first are
- * already being filled. One thread faults pages in at a tenth of the link's speed.
+ * Threads that touch and register host copies, in order, while the first are already being filled.
+ * One thread faults pages in at a tenth of the link's speed.
  */
 #pragma once
 
+#include "preload/memory/block.h"
 #include "preload/memory/context.h"
-#include "preload/swap/plan.h"
 
 #include <pthread.h>
 
 #define PREPARER_COUNT 8
 
 struct preparers {
-    const struct plan *plan;
+    struct host_copy *const *copies; /* NULL where there is nothing to do */
+    size_t copy_count;
     struct context *const *contexts; /* by GPU */
     pthread_mutex_t lock;
     pthread_cond_t progress;
@@ -22,10 +23,10 @@ struct preparers {
     pthread_t threads[PREPARER_COUNT];
 };
 
-void preparers_start(struct preparers *preparers, const struct plan *plan,
+void preparers_start(struct preparers *preparers, struct host_copy *const *copies, size_t count,
                      struct context *const *contexts);
 
-/* Whether the copy of that extent is ready; with `wait`, it will be. Asked in the plan's order. */
+/* Whether that copy is ready; with `wait`, it will be. Asked in order. */
 bool preparers_ready(struct preparers *preparers, size_t index, bool wait);
 
 /* Returns when the threads have ended. Copies that they had not begun stay as they were. */

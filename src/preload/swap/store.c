@@ -4,11 +4,16 @@
 #include "common/log.h"
 #include "common/scale.h"
 #include "preload/capture.h"
+#include "preload/device.h"
 #include "preload/room/room.h"
 #include "preload/settings.h"
 #include "preload/swap/disk.h"
+#include "preload/swap/scan_kernel.h"
 
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define SMALL_PAGE 4096
 
@@ -39,14 +44,26 @@ static void *map_aligned(uint64_t size)
     return wide + head;
 }
 
-struct host_copy *store_in_ram(uint64_t size)
+/* Across sockets the link is slower. Only a preference, and not every container allows it. */
+static void prefer_node(void *address, uint64_t size, int node)
 {
-    struct host_copy *copy = calloc(1, sizeof(*copy));
-    if (!copy || !(copy->address = map_aligned(size))) {
+    unsigned long nodes = node >= 0 && node < 63 ? 1UL << node : 0;
+    if (nodes)
+        syscall(SYS_mbind, address, size, MPOL_PREFERRED, &nodes, 64, 0);
+}
+
+struct host_copy *store_in_ram(uint64_t size, int gpu)
+{
+    struct host_copy *copy = malloc(sizeof(*copy));
+    struct scan_print *prints = calloc(size / SCAN_PATCH_BYTES, sizeof(*prints));
+    void *address = copy && prints ? map_aligned(size) : NULL;
+    if (!address) {
         free(copy);
+        free(prints);
         return NULL;
     }
-    copy->size = size;
+    prefer_node(address, size, devices[gpu].numa_node);
+    *copy = (struct host_copy){.size = size, .gpu = gpu, .address = address, .prints = prints};
     return copy;
 }
 
@@ -91,6 +108,7 @@ void store_free(struct host_copy *copy)
         room_note((struct room_change){.host = -(int64_t)copy->size});
     else if (!copy->address)
         room_note((struct room_change){.disk = -(int64_t)copy->size});
+    free(copy->prints);
     free(copy);
 }
 

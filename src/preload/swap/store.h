@@ -9,7 +9,7 @@
 uint64_t store_allowance(uint64_t granted);
 
 /* Takes addresses only; store_prepare takes the RAM. NULL if the kernel refuses. */
-struct host_copy *store_in_ram(uint64_t size);
+struct host_copy *store_in_ram(uint64_t size, int gpu);
 struct host_copy *store_on_disk(uint64_t size, uint64_t offset);
 
 /* Touches and registers it. Without the registration a copy is slow but right. Needs no lock. */

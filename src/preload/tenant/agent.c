@@ -11,7 +11,9 @@
 #include "preload/swap/drain.h"
 #include "preload/swap/in.h"
 #include "preload/swap/out.h"
+#include "preload/swap/prepare.h"
 #include "preload/thread.h"
+#include "preload/timeline.h"
 
 #include <stdio.h>
 
@@ -100,6 +102,9 @@ static void carry_out(struct agent *agent, const struct wire_order *order, struc
     case WIRE_TRIM:
         room_trim();
         break;
+    case WIRE_PREPARE:
+        swap_prepare(order->bytes, order->host_bytes);
+        break;
     case WIRE_REOPEN:
         agent->open_at = 0;
         break;
@@ -107,7 +112,9 @@ static void carry_out(struct agent *agent, const struct wire_order *order, struc
     case WIRE_DRAIN:
     case WIRE_RECALL:
     case WIRE_DROP_COPIES:
+        timeline_mark("order", 0);
         outcome = outcome_of(drain(deadline), detail);
+        timeline_mark("drained", 0);
         if (outcome == WIRE_DONE)
             outcome = carry_out_drained(order, detail);
         agent->open_at = order->kind == WIRE_DRAIN ? deadline + GANG_GRACE : 0;
@@ -185,6 +192,7 @@ static void reconnect(struct agent *agent)
 {
     char error[LINK_ERROR_SIZE] = "";
     struct wire_welcome welcome;
+    room_latest_terms(&settings.hello.terms);
     if (link_open(&settings.hello, room_mood().wanted, &welcome, error) && room_attach()) {
         log_info("found a daemon again");
     } else {

@@ -5,6 +5,7 @@
 #include "preload/gate.h"
 #include "preload/link.h"
 #include "preload/room/orders.h"
+#include "preload/room/room.h"
 #include "preload/settings.h"
 #include "preload/swap/disk.h"
 #include "preload/tenant/agent.h"
@@ -19,6 +20,7 @@ _Atomic enum tenant_mode tenant_mode;
 static void after_fork_in_child(void)
 {
     tenant_mode = TENANT_UNSHARED;
+    room_paced = false;
     gate_open();
     link_abandon();
     disk_abandon();

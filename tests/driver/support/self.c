@@ -65,6 +65,7 @@ struct self_status self_status(void)
     REQUIRE(own_entry);
     struct self_status self = {
         .evictions = figure(own_entry, "evictions"),
+        .copied_out = figure(own_entry, "copied_out_bytes"),
         .copied_in = figure(own_entry, "copied_in_bytes"),
         .host = figure(own_entry, "host_bytes"),
     };

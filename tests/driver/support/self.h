@@ -12,8 +12,8 @@
 
 /* Its entry in the status, on the first GPU. */
 struct self_status {
-    uint64_t evictions, copied_in, host, allocated, resident, swapped;
     uint64_t overhead; /* 0 if unknown */
+    uint64_t evictions, copied_out, copied_in, host, allocated, resident, swapped;
 };
 
 bool self_managed(void);

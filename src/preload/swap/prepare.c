@@ -1,0 +1,82 @@
+#include "preload/swap/prepare.h"
+
+#include "preload/room/orders.h"
+#include "preload/room/room.h"
+#include "preload/swap/plan.h"
+#include "preload/swap/preparers.h"
+#include "preload/swap/store.h"
+
+/* They belong to no extent while they are touched, so that the program can allocate and free. */
+struct spares {
+    struct host_copy **copies;
+    size_t count;
+    struct context *contexts[MAX_GPUS];
+};
+
+static bool lacks_copy(const struct extent *extent)
+{
+    return !extent->copy && !extent->blank;
+}
+
+static void make_spares(struct spares *spares, const struct plan *plan, uint64_t allowed)
+{
+    spares->copies = calloc(plan->count + 1, sizeof(void *));
+    for (size_t i = 0; spares->copies && i < plan->count; i++) {
+        const struct extent *extent = plan->extents[i];
+        int gpu = extent->block->gpu;
+        if (lacks_copy(extent) && extent->size <= allowed &&
+            !context_for_copies(gpu, &spares->contexts[gpu]) &&
+            (spares->copies[spares->count] = store_in_ram(extent->size, gpu))) {
+            spares->count++;
+            allowed -= extent->size;
+        }
+    }
+}
+
+/* Both are in the order of plans, so unless the program has changed much, each fits the next. */
+static void attach(struct spares *spares, const struct plan *plan)
+{
+    size_t next = 0;
+    int64_t kept = 0;
+    for (size_t i = 0; i < plan->count && next < spares->count; i++) {
+        struct extent *extent = plan->extents[i];
+        while (next < spares->count && lacks_copy(extent) &&
+               spares->copies[next]->size > extent->size)
+            block_discard(spares->copies[next++]);
+        struct host_copy *copy = next < spares->count ? spares->copies[next] : NULL;
+        if (copy && lacks_copy(extent) && copy->size == extent->size && copy->touched) {
+            extent->copy = spares->copies[next++];
+            copy->kept = true;
+            kept += (int64_t)copy->size;
+        }
+    }
+    while (next < spares->count)
+        block_discard(spares->copies[next++]);
+    room_note((struct room_change){.kept = kept});
+}
+
+void swap_prepare(const uint64_t bytes[MAX_GPUS], uint64_t host_bytes)
+{
+    struct spares spares = {0};
+    struct plan plan;
+    context_keep();
+    memory_lock();
+    if (plan_eviction(bytes, &plan))
+        make_spares(&spares, &plan, store_allowance(host_bytes));
+    plan_free(&plan);
+    memory_unlock();
+
+    struct preparers preparers;
+    preparers_start(&preparers, spares.copies, spares.count, spares.contexts);
+    for (size_t i = 0; i < spares.count && !room_exiting; i++)
+        preparers_ready(&preparers, i, true);
+    preparers_stop(&preparers);
+
+    memory_lock();
+    plan_eviction(bytes, &plan);
+    attach(&spares, &plan);
+    plan_free(&plan);
+    memory_unlock();
+    context_let_go();
+    free(spares.copies);
+}

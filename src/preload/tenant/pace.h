@@ -1,0 +1,16 @@
+/*
+ * Keeps the program's queue of work short while a neighbour may want its memory at short notice,
+ * so that the drain is short too. Otherwise a framework runs seconds ahead of the GPU.
+ */
+#pragma once
+
+#include "preload/room/room.h"
+
+void pace_count_call(void);
+
+/* Before a gated call, outside the gate. */
+static inline void pace(void)
+{
+    if (atomic_load_explicit(&room_paced, memory_order_relaxed))
+        pace_count_call();
+}

@@ -1,0 +1,74 @@
+/* An eviction copies only the patches that are neither blank nor held already, and misses none. */
+#include "preload/swap/scan_kernel.h"
+#include "support/gpu.h"
+#include "support/self.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define PATCH SCAN_PATCH_BYTES
+#define WATCHED (8 * PATCH) /* the rest of the buffer stays blank */
+
+static CUdeviceptr buffer;
+static uint8_t model[WATCHED], seen[WATCHED];
+
+static bool rest_is_blank(void)
+{
+    static const uint8_t blank[PATCH];
+    for (size_t offset = WATCHED; offset < gpu.large; offset += PATCH) {
+        MUST(cuMemcpyDtoH(seen, buffer + offset, PATCH));
+        if (memcmp(seen, blank, PATCH) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* Uploads the model, swaps, and demands that so many patches went each way. */
+static void swap(const char *change, uint64_t out, uint64_t in)
+{
+    check_case("%s", change);
+    MUST(cuMemcpyHtoD(buffer, model, WATCHED));
+    struct self_status before = self_status();
+    self_evict();
+    SELF_EXPECT(copied_out, before.copied_out + out * PATCH);
+    MUST(cuMemcpyDtoH(seen, buffer, WATCHED));
+    CHECK(memcmp(seen, model, WATCHED) == 0);
+    SELF_EXPECT(copied_in, before.copied_in + in * PATCH);
+}
+
+static void trade(uint8_t *a, uint8_t *b, size_t size)
+{
+    memcpy(seen, a, size);
+    memcpy(a, b, size);
+    memcpy(b, seen, size);
+}
+
+int main(void)
+{
+    MUST(gpu_open(0));
+    buffer = gpu_alloc(gpu.large);
+    MUST(cuMemsetD8(buffer, 0, gpu.large));
+    swap("all blank", 0, 0);
+    SELF_EXPECT(host, 0);
+
+    for (size_t i = 0; i < 6 * PATCH / 8; i++)
+        memcpy(model + 8 * i, &(uint64_t){kernels_pattern(1, i)}, 8);
+    swap("six patches written", 6, 6);
+    swap("written again with the same bytes", 0, 6);
+    model[2 * PATCH - 1] ^= 0x80;
+    swap("one bit", 1, 6);
+    trade(model + 3 * PATCH, model + 3 * PATCH + 8, 4);
+    swap("two words traded", 1, 6);
+    trade(model, model + 2 * PATCH, 2 * PATCH);
+    swap("two pages traded", 4, 6);
+    trade(model + 5 * PATCH, model + 7 * PATCH, PATCH);
+    swap("a patch moved to a blank one", 1, 6);
+    trade(model + 5 * PATCH, model + 7 * PATCH, PATCH);
+    swap("and back, where the host copy still has it", 0, 6);
+    memset(model, 0, WATCHED);
+    swap("all returned to zero", 0, 0);
+    model[6 * PATCH] = 1;
+    swap("one bit in a blank patch", 1, 1);
+    CHECK(rest_is_blank());
+    check_finish();
+}

@@ -1,0 +1,102 @@
+/* The kernel of the page scan agrees with its C twin, and sees every kind of small change. */
+#include "sim/scan_twin.h"
+#include "support/gpu.h"
+#include "support/self.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define WORDS (SCAN_PATCH_BYTES / 4)
+#define ROW_WORDS (SCAN_ROW_BYTES / 4)
+#define FLIPS 24
+
+enum {
+    BLANK,
+    ONES,
+    ONE_BIT,
+    RANDOM,
+    /* The rest are changes to RANDOM. */
+    WORDS_TRADED,
+    PAIRS_TRADED,
+    ROWS_TRADED,
+    FLIPPED,
+    PATCHES = FLIPPED + FLIPS
+};
+
+static uint32_t patches[PATCHES][WORDS], key[SCAN_KEY_BYTES / 4];
+static uint64_t state = 1;
+
+static uint32_t draw(void)
+{
+    state = state * UINT64_C(6364136223846793005) + 1;
+    return (uint32_t)(state >> 32);
+}
+
+static void trade(uint32_t *words, size_t distance, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint32_t word = words[i];
+        words[i] = words[i + distance];
+        words[i + distance] = word;
+    }
+}
+
+static void make_patches(void)
+{
+    for (size_t i = 0; i < COUNT_OF(key); i++)
+        key[i] = draw();
+    memset(patches[ONES], 0xff, SCAN_PATCH_BYTES);
+    patches[ONE_BIT][WORDS - 1] = 1U << 31;
+    for (size_t i = 0; i < WORDS; i++)
+        patches[RANDOM][i] = draw();
+    for (size_t i = RANDOM + 1; i < PATCHES; i++)
+        memcpy(patches[i], patches[RANDOM], SCAN_PATCH_BYTES);
+    trade(patches[WORDS_TRADED], 1, 1);
+    trade(patches[PAIRS_TRADED], 2, 2);
+    trade(patches[ROWS_TRADED], ROW_WORDS, ROW_WORDS);
+    patches[FLIPPED][0] ^= 1;
+    patches[FLIPPED + 1][WORDS - 1] ^= 1U << 31;
+    for (size_t i = FLIPPED + 2; i < PATCHES; i++)
+        patches[i][draw() % WORDS] ^= 1U << draw() % 32;
+}
+
+static CUdeviceptr upload(const void *bytes, size_t size)
+{
+    CUdeviceptr address = gpu_alloc(size);
+    MUST(cuMemcpyHtoD(address, bytes, size));
+    return address;
+}
+
+int main(void)
+{
+    MUST(gpu_open(0));
+    make_patches();
+    CUmodule module;
+    CUfunction kernel;
+    MUST(cuModuleLoadData(&module, scan_kernel_ptx));
+    MUST(cuModuleGetFunction(&kernel, module, "cotenant_scan"));
+
+    CUdeviceptr first = upload(patches, sizeof(patches)), addresses[PATCHES];
+    for (size_t i = 0; i < PATCHES; i++)
+        addresses[i] = first + i * SCAN_PATCH_BYTES;
+    struct scan_print prints[PATCHES];
+    memset(prints, 0xa5, sizeof(prints));
+    CUdeviceptr arguments[] = {upload(addresses, sizeof(addresses)), upload(key, sizeof(key)),
+                               upload(prints, sizeof(prints))};
+    self_evict();
+    MUST(cuLaunchKernel(kernel, PATCHES, 1, 1, SCAN_THREADS, 1, 1, 0, NULL,
+                        (void *[]){&arguments[0], &arguments[1], &arguments[2]}, NULL));
+    MUST(cuMemcpyDtoH(prints, arguments[2], sizeof(prints)));
+
+    for (size_t i = 0; i < PATCHES; i++) {
+        check_case("patch %zu", i);
+        struct scan_print expected = scan_twin(patches[i], key);
+        EQUAL(prints[i].bits, expected.bits);
+        EQUAL(prints[i].bits == 0, i == BLANK);
+        for (size_t h = 0; h < SCAN_HASHES; h++) {
+            EQUAL(prints[i].hashes[h], expected.hashes[h]);
+            CHECK(i <= RANDOM || prints[i].hashes[h] != prints[RANDOM].hashes[h]);
+        }
+    }
+    check_finish();
+}
