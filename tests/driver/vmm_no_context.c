@@ -1,4 +1,4 @@
-/* The program's own handles need no context, even to be evicted. */
+/* The program's own handles need no context. Without one they stay, and an eviction makes none. */
 #include "support/gpu.h"
 #include "support/self.h"
 
@@ -11,9 +11,10 @@ int main(void)
     CUmemGenericAllocationHandle unmapped = gpu_create(SIZE);
     CUdeviceptr mapped = gpu_map(gpu_create(SIZE), SIZE);
     SELF_EXPECT(allocated, 2 * SIZE);
-    self_evict();
+    self_evict_unchecked();
     OK(cuMemRelease(gpu_create(SIZE)));
-    self_evict();
+    self_evict_unchecked();
+    SELF_EXPECT(resident, 2 * SIZE);
     unsigned flags;
     int active = 1;
     OK(cuDevicePrimaryCtxGetState(0, &flags, &active));

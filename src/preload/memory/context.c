@@ -142,11 +142,17 @@ struct context *context_current(void)
     return context ? context : meet(handle);
 }
 
+struct context *context_any_on(int gpu)
+{
+    struct context *context = first;
+    while (context && context->heap.gpu != gpu)
+        context = context->next;
+    return context;
+}
+
 CUresult context_for_copies(int gpu, struct context **context)
 {
-    *context = first;
-    while (*context && (*context)->heap.gpu != gpu)
-        *context = (*context)->next;
+    *context = context_any_on(gpu);
     CUresult result = *context ? context_equip(*context) : retain_primary(gpu, context);
     return result ? result : DRIVER(cuCtxSetCurrent)((*context)->handle);
 }

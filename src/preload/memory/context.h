@@ -45,6 +45,7 @@ void context_let_go(void);
 struct context *context_first(void);
 struct context *context_find(CUcontext handle);
 struct context *context_primary(int gpu);
+struct context *context_any_on(int gpu);
 
 /* NULL if the host is out of memory. */
 struct context *context_add(CUcontext handle, int gpu, bool primary);

@@ -111,7 +111,7 @@ void idle_release(struct idle_list *list, const uint64_t *held, uint64_t keep)
         for (struct idle *idle = TAILQ_LAST(&list->classes[i], idle_class), *later;
              idle && *held > keep && pending < TRIES; idle = later) {
             later = TAILQ_PREV(idle, idle_class, link);
-            if (has_passed(idle))
+            if (*held - idle->allocation->capacity >= keep && has_passed(idle))
                 allocation_destroy(take(list, idle));
             else
                 pending++;

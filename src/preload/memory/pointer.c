@@ -148,8 +148,15 @@ CUresult pointer_get_attributes(unsigned count, CUpointer_attribute *attributes,
 {
     struct target target;
     enum whose whose = look_up(address, &target);
-    if (whose != OURS || count == 0 || !attributes || !data)
-        return DRIVER(cuPointerGetAttributes)(count, attributes, data, for_driver(whose, address));
+    if (whose != OURS || count == 0 || !attributes || !data) {
+        CUresult result =
+            DRIVER(cuPointerGetAttributes)(count, attributes, data, for_driver(whose, address));
+        /* The driver takes an address that it does not know for the host's, and repeats it. */
+        for (unsigned i = 0; !result && whose == NOBODYS && i < count; i++)
+            if (attributes[i] == CU_POINTER_ATTRIBUTE_HOST_POINTER)
+                memcpy(data[i], &address, sizeof(address));
+        return result;
+    }
     for (unsigned i = 0; i < count; i++) {
         CUpointer_attribute attribute = attributes[i];
         if (!data[i] || attribute == CU_POINTER_ATTRIBUTE_P2P_TOKENS)

@@ -2,6 +2,7 @@
 
 #include "common/scale.h"
 #include "preload/device.h"
+#include "preload/memory/context.h"
 
 #include <string.h>
 
@@ -60,6 +61,9 @@ bool plan_eviction(const uint64_t bytes[MAX_GPUS], struct plan *plan)
         return false;
     uint64_t left[MAX_GPUS];
     memcpy(left, bytes, sizeof(left));
+    /* Where the program has no context, one for our copies would take more than they free. */
+    for (int gpu = 0; gpu < device_count; gpu++)
+        left[gpu] = context_any_on(gpu) ? left[gpu] : 0;
     size_t chosen = 0;
     choose(plan, &chosen, left, false);
     choose(plan, &chosen, left, true);
