@@ -175,6 +175,8 @@ CUresult swap_in(bool spill, int *gpu)
     do {
         mood = room_mood();
         result = start_some(&arrival, RESIDENT, mood.drop_copies, gpu);
+        if (result == CUDA_ERROR_OUT_OF_MEMORY)
+            room_give_back(*gpu, UINT64_MAX); /* there is no memory behind that room */
         if (result ? spill && result == CUDA_ERROR_OUT_OF_MEMORY : mood.may_spill)
             result = can_spill(&arrival, mood.spill_bytes)
                          ? start_some(&arrival, SPILLED, mood.drop_copies, gpu)

@@ -193,9 +193,11 @@ static void reconnect(struct agent *agent)
     char error[LINK_ERROR_SIZE] = "";
     struct wire_welcome welcome;
     room_latest_terms(&settings.hello.terms);
-    if (link_open(&settings.hello, room_mood().wanted, &welcome, error) && room_attach()) {
+    bool may_start = room_mood().wanted;
+    if (link_open(&settings.hello, may_start, &welcome, error) && room_attach()) {
         log_info("found a daemon again");
-    } else {
+        agent->refused_since = 0;
+    } else if (may_start) {
         log_debug("no daemon: %s", error);
         room_help_self();
     }
