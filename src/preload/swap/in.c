@@ -257,9 +257,13 @@ CUresult swap_recall(void)
         if (!room_take(gpu, extent->size, true))
             continue;
         result = recall(extent);
-        room_note(
-            result ? (struct room_change){.gpu = gpu, .resident = -size}
-                   : (struct room_change){.gpu = gpu, .spilled = -size, .copied_in = extent->size});
+        if (result) {
+            room_note((struct room_change){.gpu = gpu, .resident = -size});
+            room_give_back(gpu, UINT64_MAX);
+        } else {
+            room_note(
+                (struct room_change){.gpu = gpu, .spilled = -size, .copied_in = extent->size});
+        }
     }
     plan_free(&plan);
     return result;

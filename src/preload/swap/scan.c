@@ -78,8 +78,8 @@ static CUresult begin(struct batch *batch, int gpu)
         batch->key = 0;
         return result;
     }
-    return DRIVER(cuMemcpyHtoDAsync_v2)(batch->key, batch->context->scan_desk->key, SCAN_KEY_BYTES,
-                                        batch->context->stream);
+    return DRIVER(cuMemcpyAsync)(batch->key, (CUdeviceptr)batch->context->scan_desk->key,
+                                 SCAN_KEY_BYTES, batch->context->stream);
 }
 
 static void take_prints(struct extent *extent, const struct scan_print *prints)
