@@ -135,7 +135,7 @@ CUresult hook_cuMemFreeAsync_ptsz(CUdeviceptr address, CUstream stream)
         CUresult result = (call);                              \
         struct pool *pool = result ? NULL : pool_find(handle); \
         if (pool)                                              \
-            then;                                              \
+            (then);                                            \
         memory_unlock();                                       \
         result;                                                \
     })

@@ -59,8 +59,8 @@ void allocation_free(struct allocation *allocation);
  * thread's frees are not taken, since each must do its own waiting.
  */
 struct allocation *allocation_take_freed(void);
-void allocation_put_off(struct allocation *freed);
-void allocation_destroy_chain(struct allocation *freed);
+void allocation_put_off(struct allocation *chain);
+void allocation_destroy_chain(struct allocation *chain);
 bool allocation_any_freed(void);
 
 /* Opens the allocations of a heap, present and future, to another GPU, or closes them. */

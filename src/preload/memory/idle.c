@@ -119,24 +119,23 @@ void idle_release(struct idle_list *list, const uint64_t *held, uint64_t keep)
     }
 }
 
-#define EACH_IDLE(idle, list)                                                                   \
-    for (struct idle_class *bin = (list)->classes; bin < (list)->classes + IDLE_CLASSES; bin++) \
-        for (struct idle *idle = TAILQ_FIRST(bin), *next;                                       \
-             (idle) && (next = TAILQ_NEXT(idle, link), true); (idle) = next)
-
 void idle_free_all(struct idle_list *list)
 {
-    EACH_IDLE(idle, list)
-    allocation_free(take(list, idle));
+    for (size_t i = 0; i < IDLE_CLASSES; i++)
+        for (struct idle *idle = TAILQ_FIRST(&list->classes[i]), *next; idle; idle = next) {
+            next = TAILQ_NEXT(idle, link);
+            allocation_free(take(list, idle));
+        }
 }
 
 void idle_forget_context(struct idle_list *list, const struct context *context)
 {
-    EACH_IDLE(idle, list)
-    {
-        if (idle->context == context)
-            idle->fence = NULL;
-        if (idle->allocation->heap == &context->heap)
-            take(list, idle);
-    }
+    for (size_t i = 0; i < IDLE_CLASSES; i++)
+        for (struct idle *idle = TAILQ_FIRST(&list->classes[i]), *next; idle; idle = next) {
+            next = TAILQ_NEXT(idle, link);
+            if (idle->context == context)
+                idle->fence = NULL;
+            if (idle->allocation->heap == &context->heap)
+                take(list, idle);
+        }
 }

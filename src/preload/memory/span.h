@@ -9,11 +9,14 @@ struct span {
 };
 
 struct span_map {
-    void *root;
+    struct span_entry *index;
+    size_t count;
 };
 
 /* False if it overlaps another, or the host is out of memory. */
 bool span_insert(struct span_map *map, struct span *span);
+
+/* It must be in the map, and as it was. */
 void span_remove(struct span_map *map, struct span *span);
 
 /* The lowest span that overlaps the range, or NULL. */

@@ -56,7 +56,8 @@ static CUresult mark_by_thread(void)
     if (thread_start("cotenant-drain", synchronise_all, NULL, NULL))
         return CUDA_SUCCESS;
     capture_let_go();
-    return synchronised = CUDA_ERROR_OUT_OF_MEMORY;
+    synchronised = CUDA_ERROR_OUT_OF_MEMORY;
+    return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 bool drain_can_mark(void)

@@ -190,7 +190,7 @@ static enum wire_outcome move_to_ram(struct eviction *eviction)
     preparers_start(&preparers, copies, count, eviction->contexts);
 
     CUresult result = CUDA_SUCCESS;
-    uint64_t copied[CONTEXT_COPY_DEPTH];
+    uint64_t copied[CONTEXT_COPY_DEPTH] = {0};
     for (size_t queued = 0, landed = 0; !result && landed < count && !room_exiting;) {
         if (queued < count && queued - landed < CONTEXT_COPY_DEPTH &&
             preparers_ready(&preparers, queued, queued == landed)) {

@@ -34,24 +34,23 @@ static void make_spares(struct spares *spares, const struct plan *plan, uint64_t
 }
 
 /* Both are in the order of plans, so unless the program has changed much, each fits the next. */
-static void attach(struct spares *spares, const struct plan *plan)
+static void attach(const struct spares *spares, const struct plan *plan)
 {
     size_t next = 0;
     int64_t kept = 0;
-    for (size_t i = 0; i < plan->count && next < spares->count; i++) {
-        struct extent *extent = plan->extents[i];
-        while (next < spares->count && lacks_copy(extent) &&
-               spares->copies[next]->size > extent->size)
-            block_discard(spares->copies[next++]);
-        struct host_copy *copy = next < spares->count ? spares->copies[next] : NULL;
-        if (copy && lacks_copy(extent) && copy->size == extent->size && copy->touched) {
-            extent->copy = spares->copies[next++];
+    for (size_t i = 0; i < spares->count; i++) {
+        struct host_copy *copy = spares->copies[i];
+        while (next < plan->count &&
+               (!lacks_copy(plan->extents[next]) || plan->extents[next]->size > copy->size))
+            next++;
+        if (next < plan->count && plan->extents[next]->size == copy->size && copy->touched) {
+            plan->extents[next]->copy = copy;
             copy->kept = true;
             kept += (int64_t)copy->size;
+        } else {
+            block_discard(copy);
         }
     }
-    while (next < spares->count)
-        block_discard(spares->copies[next++]);
     room_note((struct room_change){.kept = kept});
 }
 
