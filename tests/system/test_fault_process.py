@@ -194,3 +194,17 @@ def test_an_idle_rank_stays_only_for_its_own_gangs_turn(machine, launcher, jobs)
         assert machine.tenant(busy.pid)["evictions"] == 0
         busy.stop_spinning()
     finish(idle, busy, newcomer)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_tenants_that_share_memory_are_never_evicted_for_one_another(machine, restart):
+    exporter, importer, size = rivals(machine)
+    exporter.ask("export", exporter.hold(2 * MIB), machine.folder / "handle")
+    importer.ask("open", 0, machine.folder / "handle")
+    exporter.hold(size)
+    if restart:
+        machine.end_daemon(signal.SIGKILL)
+    importer.hold(size)
+    assert machine.tenant(importer.pid)["spilled_bytes"] > 0
+    assert machine.tenant(exporter.pid)["evictions"] == 0
+    finish(importer, exporter)

@@ -15,6 +15,9 @@
  *   release
  *   pair RANK FILE  becomes rank 0 or 1 of two that share that file of one page, all zeros
  *   meet          runs a kernel that waits for the other rank's: "intact" unless it gave up
+ *   export BUFFER FILE  writes that buffer's legacy IPC handle there
+ *   open 0 FILE   opens the handle in that file
+ *   queue COUNT   launches so many kernels of 5 ms: how many were still "pending" after the last
  *   catch         handles SIGUSR1 and SIGUSR2, if it does not yet: how many were "caught"
  *   reopen BYTES  closes all descriptors but the driver's, and opens sockets that hold those bytes
  *   sockets       "intact": whether those sockets are open and hold just that
@@ -268,6 +271,44 @@ static bool sockets_intact(void)
     return intact;
 }
 
+static CUresult do_export(size_t index, const char *path)
+{
+    REQUIRE(index < buffer_count);
+    CUipcMemHandle handle;
+    CUresult status = cuIpcGetMemHandle(&handle, buffers[index].address);
+    FILE *file = fopen(path, "we");
+    REQUIRE(file && fwrite(&handle, sizeof(handle), 1, file) == 1 && fclose(file) == 0);
+    return status;
+}
+
+static CUresult do_open(const char *path)
+{
+    CUipcMemHandle handle;
+    CUdeviceptr address;
+    FILE *file = fopen(path, "re");
+    REQUIRE(file && fread(&handle, sizeof(handle), 1, file) == 1 && fclose(file) == 0);
+    return cuIpcOpenMemHandle(&address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+}
+
+static CUresult do_queue(size_t count)
+{
+    CUevent ends[256];
+    REQUIRE(count <= COUNT_OF(ends));
+    for (size_t i = 0; i < count; i++)
+        MUST(cuEventCreate(&ends[i], CU_EVENT_DISABLE_TIMING));
+    for (size_t i = 0; i < count; i++) {
+        MUST(gpu_launch(gpu.delay, NULL, 0, 0, 5 * MILLISECOND));
+        MUST(cuEventRecord(ends[i], NULL));
+    }
+    size_t pending = 0;
+    for (size_t i = 0; i < count; i++) {
+        pending += cuEventQuery(ends[i]) == CUDA_ERROR_NOT_READY;
+        MUST(cuEventDestroy(ends[i]));
+    }
+    printf("\"pending\": %zu, ", pending);
+    return cuCtxSynchronize();
+}
+
 static CUresult carry_out(const char *verb, size_t number, const char *text)
 {
     if (!strcmp(verb, "context"))
@@ -288,6 +329,12 @@ static CUresult carry_out(const char *verb, size_t number, const char *text)
         return do_release();
     if (!strcmp(verb, "pair"))
         return do_pair(number, text);
+    if (!strcmp(verb, "export"))
+        return do_export(number, text);
+    if (!strcmp(verb, "open"))
+        return do_open(text);
+    if (!strcmp(verb, "queue"))
+        return do_queue(number);
     if (!strcmp(verb, "fill"))
         fill_all();
     else if (!strcmp(verb, "verify"))
