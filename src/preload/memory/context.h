@@ -30,8 +30,7 @@ struct context {
     CUfunction scan_kernel;
     struct scan_desk *scan_desk;
     bool cannot_scan;
-    CUevent pace_marks[2]; /* these two under the lock of tenant/pace.c */
-    bool pace_rests;
+    CUevent pace_marks[2]; /* under the lock of tenant/pace.c */
 };
 
 /*

@@ -43,7 +43,8 @@ static void attach(const struct spares *spares, const struct plan *plan)
         while (next < plan->count &&
                (!lacks_copy(plan->extents[next]) || plan->extents[next]->size > copy->size))
             next++;
-        if (next < plan->count && plan->extents[next]->size == copy->size && copy->touched) {
+        if (next < plan->count && plan->extents[next]->size == copy->size &&
+            plan->extents[next]->block->gpu == copy->gpu && copy->touched) {
             plan->extents[next]->copy = copy;
             copy->kept = true;
             kept += (int64_t)copy->size;

@@ -6,11 +6,15 @@
 #include "preload/memory/context.h"
 #include "preload/memory/extent.h"
 #include "preload/random.h"
+#include "preload/thread.h"
 
+#include <dlfcn.h>
 #include <string.h>
 
 /* Patches a launch: enough to fill any card, and more than the largest extent that is scanned. */
 #define BATCH 8192
+
+#define COMPILER_TIME SECOND
 
 /* Pinned host memory, which the kernel reads and writes directly. It goes with its context. */
 struct scan_desk {
@@ -42,6 +46,29 @@ static const uint8_t *the_key(void)
     return key;
 }
 
+static atomic_bool compiler_opened;
+
+static void *open_compiler(void *unused)
+{
+    dlopen("libnvidia-ptxjitcompiler.so.1", RTLD_LAZY);
+    compiler_opened = true;
+    return unused;
+}
+
+/*
+ * The driver opens its compiler at first use, which needs the loader's lock. A constructor may hold
+ * that while it waits at the closed gate, so another thread tries first, and we wait only so long.
+ */
+static bool has_compiler(void)
+{
+    static uint64_t deadline;
+    if (!deadline && thread_start("cotenant-jit", open_compiler, NULL, NULL))
+        deadline = clock_now() + COMPILER_TIME;
+    while (!compiler_opened && clock_now() < deadline)
+        clock_sleep(100 * MICROSECOND);
+    return compiler_opened;
+}
+
 static CUresult load(struct context *context)
 {
     const uint8_t *key = the_key();
@@ -70,6 +97,8 @@ static CUresult begin(struct batch *batch, int gpu)
     CUresult result = context_for_copies(gpu, &batch->context);
     if (result || batch->context->cannot_scan)
         return result ? result : CUDA_ERROR_NOT_SUPPORTED;
+    if (!has_compiler())
+        return CUDA_ERROR_NOT_READY;
     if (!batch->context->scan_desk && (result = load(batch->context))) {
         batch->context->cannot_scan = result != CUDA_ERROR_OUT_OF_MEMORY;
         return result;

@@ -19,11 +19,15 @@
 /* A short batch would end, and leave the GPU idle, within the shortest sleep. */
 #define SPIN_TIME MILLISECOND
 
-/* A kernel may be waiting for the very call that is held. Pacing rests until that kernel ends. */
+/* A kernel may be waiting for the very call that is held. Then pacing rests, each time for longer.
+ */
 #define LONGEST_HOLD SECOND
+#define FIRST_REST (30 * SECOND)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_uint calls, batch = 1;
+static _Atomic uint64_t rests_until;
+static uint64_t last_rest;
 
 static bool mark(struct context *context, CUevent *event)
 {
@@ -45,7 +49,7 @@ static bool is_pending(CUevent event)
 static void end_batch(struct context *context)
 {
     CUevent earlier = context->pace_marks[0];
-    if ((context->pace_rests && is_pending(earlier)) || !mark(context, &context->pace_marks[1]))
+    if (clock_now() < rests_until || !mark(context, &context->pace_marks[1]))
         return;
     uint64_t since = clock_now(), waited = 0;
     for (; waited < LONGEST_HOLD && is_pending(earlier); waited = clock_now() - since) {
@@ -54,7 +58,10 @@ static void end_batch(struct context *context)
         else
             clock_sleep(min_u64(waited / 16, MILLISECOND));
     }
-    context->pace_rests = waited >= LONGEST_HOLD;
+    if (waited >= LONGEST_HOLD) {
+        last_rest = max_u64(2 * last_rest, FIRST_REST);
+        rests_until = clock_now() + last_rest;
+    }
     context->pace_marks[0] = context->pace_marks[1];
     context->pace_marks[1] = earlier;
 
@@ -69,7 +76,7 @@ void pace_count_call(void)
     if (++calls < batch || gate_depth > 0 || capture_any_open())
         return;
     calls = 0;
-    if (!drain_can_mark())
+    if (clock_now() < rests_until || !drain_can_mark())
         return;
     THREAD_UNCANCELLABLE;
     pthread_mutex_lock(&lock);
