@@ -20,7 +20,7 @@ uint64_t census_sum(const struct policy_tenant *tenant, size_t offset)
 
 uint64_t census_need(const struct policy *policy, const struct policy_tenant *tenant, unsigned gpu)
 {
-    if (tenant->shorted || census_silent(policy, tenant))
+    if (tenant->shorted || tenant->terms.paused || census_silent(policy, tenant))
         return 0;
     const struct holding *holding = &tenant->gpus[gpu];
     uint64_t growth = census_asking(tenant) ? holding->growth : 0;

@@ -9,9 +9,15 @@
 #define CONTEXT_TIME (5 * SECOND)
 #define HALT_TIME (250 * MILLISECOND)
 
+/* The reserve is free on top of what foreign programs hold, so that they can always grow. */
+static uint64_t withheld(const struct ledger *ledger)
+{
+    return ledger->foreign + ledger->reserve;
+}
+
 static uint64_t spoken_for(const struct ledger *ledger)
 {
-    return ledger->foreign + ledger->lingering + ledger->unsettled + ledger->tally.taken +
+    return withheld(ledger) + ledger->lingering + ledger->unsettled + ledger->tally.taken +
            ledger->held;
 }
 
@@ -264,9 +270,14 @@ uint64_t policy_foreign(const struct policy *policy, unsigned gpu)
     return policy->ledgers[gpu].foreign;
 }
 
+void policy_set_reserve(struct policy *policy, unsigned gpu, uint64_t bytes)
+{
+    policy->ledgers[gpu].reserve = min_u64(bytes, LARGEST_FIGURE);
+}
+
 uint64_t policy_limit(const struct policy *policy, unsigned gpu)
 {
-    return less_u64(policy->ledgers[gpu].capacity, policy->ledgers[gpu].foreign);
+    return less_u64(policy->ledgers[gpu].capacity, withheld(&policy->ledgers[gpu]));
 }
 
 uint64_t policy_overhead(const struct policy_tenant *tenant, unsigned gpu, bool *known)

@@ -48,6 +48,15 @@ uint64_t policy_turn(const struct policy *policy)
     return policy->settings.turn;
 }
 
+void policy_set_terms(struct policy *policy, struct policy_tenant *tenant, uint64_t user,
+                      uint64_t job, const struct wire_terms *terms, uint64_t now)
+{
+    policy->now = now;
+    tenant->user = user;
+    tenant->job = job;
+    tenant->terms = *terms;
+}
+
 /* Done here, so that a decision allocates nothing and cannot fail. */
 static bool reserve_scratch(struct policy *policy)
 {

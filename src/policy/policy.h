@@ -35,6 +35,8 @@ struct policy_outlet {
     void (*evicted)(void *owner, uint64_t moved, const char *error);
     /* The one input that is asked for, since it is dear: the RAM that this tenant may take now. */
     uint64_t (*host_spare)(void *owner);
+    /* Whether it should keep its queue of work short. Called on changes only; may be NULL. */
+    void (*pace)(void *owner, bool on);
 };
 
 struct policy_settings {
@@ -51,10 +53,18 @@ void policy_destroy(struct policy *policy);
 
 void policy_set_turn(struct policy *policy, uint64_t turn);
 uint64_t policy_turn(const struct policy *policy);
+/* Kept free for foreign programs. It lowers the limit and all grants, but moves nobody. */
+void policy_set_reserve(struct policy *policy, unsigned gpu, uint64_t bytes);
 
 /* Tenants of one `identity` that give the same non-empty `gang` are a gang. NULL without memory. */
 struct policy_tenant *policy_join(struct policy *policy, void *owner, uint64_t identity,
                                   const char *gang, uint32_t gpus, uint64_t now);
+/*
+ * Call it right after policy_join and at each change. `user` and `job` are equal for tenants of the
+ * same user, and of the same job. A paused tenant is served nothing; policy_evict moves it out.
+ */
+void policy_set_terms(struct policy *policy, struct policy_tenant *tenant, uint64_t user,
+                      uint64_t job, const struct wire_terms *terms, uint64_t now);
 void policy_join_gangs(struct policy *policy, struct policy_tenant *a, struct policy_tenant *b);
 void policy_leave(struct policy *policy, struct policy_tenant *tenant, uint64_t now);
 
@@ -95,7 +105,7 @@ void policy_sample_end(struct policy *policy, unsigned gpu, const struct policy_
                        uint64_t now);
 
 uint64_t policy_foreign(const struct policy *policy, unsigned gpu);
-/* The card, less the driver's reserve and foreign memory. */
+/* The card, less the driver's reserve, foreign memory and the reserve that is kept free. */
 uint64_t policy_limit(const struct policy *policy, unsigned gpu);
 /* Sets `known` to false for an estimate. */
 uint64_t policy_overhead(const struct policy_tenant *tenant, unsigned gpu, bool *known);
@@ -105,7 +115,8 @@ enum policy_state {
     POLICY_IDLE,
     POLICY_WAITING,
     POLICY_EVICTED,
-    POLICY_STUCK
+    POLICY_STUCK,
+    POLICY_PAUSED
 };
 
 struct policy_view {

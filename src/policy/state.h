@@ -94,7 +94,8 @@ struct policy_tenant {
     } forced;
 
     struct holding gpus[MAX_GPUS];
-    uint64_t identity;
+    uint64_t identity, user, job;
+    struct wire_terms terms;
     char gang_name[WIRE_NAME_SIZE];
     char detail[WIRE_TEXT_SIZE];
 };
@@ -167,7 +168,7 @@ struct gang {
 /* Device memory that no tenant accounts for is foreign, lingering or unsettled. None is free. */
 struct ledger {
     uint64_t total, capacity;
-    uint64_t foreign;
+    uint64_t foreign, reserve;
     uint64_t lingering; /* of tenants that left; it will come free */
     uint64_t unsettled; /* probably a tenant's, which has not said so yet */
     uint64_t left_at;

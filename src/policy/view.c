@@ -22,7 +22,9 @@ struct policy_view policy_view(const struct policy *policy, const struct policy_
         .reason = why_stuck(policy, tenant),
         .waiting = waiting ? less_u64(policy->now, tenant->waiting_since) : 0,
     };
-    if (view.reason) {
+    if (tenant->terms.paused) {
+        view.state = POLICY_PAUSED;
+    } else if (view.reason) {
         view.state = POLICY_STUCK;
     } else if (waiting) {
         view.state = POLICY_WAITING;
