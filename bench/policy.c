@@ -131,6 +131,8 @@ static void populate(void)
         struct tenant *tenant = &tenants[i];
         tenant->entry = policy_join(policy, tenant, i % USERS, "", 1, now);
         REQUIRE(tenant->entry);
+        struct wire_terms terms = {.share = (uint32_t)(1 + i % 3)};
+        policy_set_terms(policy, tenant->entry, i % USERS, i, &terms, now);
         tenant->report = (struct wire_report){
             .flags = WIRE_WAITING, .ask = 1, .gpus = {{.growth = wanted, .contexts = 1}}};
         tenant->changed = true;

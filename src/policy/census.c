@@ -54,6 +54,8 @@ uint64_t census_movable(const struct policy *policy, const struct policy_tenant 
 
 static uint64_t idle_time(const struct policy *policy, const struct policy_tenant *tenant)
 {
+    if (tenant->terms.paused)
+        return NEVER;
     if ((tenant->flags & WIRE_WAITING) || policy->now >= tenant->probed_at + PROBE_LIFE)
         return 0;
     /* The time that it spent waiting was no pause of its own. */
@@ -63,7 +65,7 @@ static uint64_t idle_time(const struct policy *policy, const struct policy_tenan
 static void note_states(const struct policy *policy, struct gang *gang)
 {
     struct census *census = &gang->census;
-    bool swapped = false, spilled = false, waiting = false, owed = false;
+    bool spilled = false, waiting = false, owed = false;
     struct policy_tenant *member;
     TAILQ_FOREACH (member, &gang->members, in_gang) {
         if (policy->now >= gang->struck_at + STRIKE_LIFE && !member->order.open) {
@@ -76,12 +78,13 @@ static void note_states(const struct policy *policy, struct gang *gang)
         census->ordered |= member->order.open;
         census->evicting |= !silent && census_carries_out(member, WIRE_EVICT);
         census->draining |= !silent && census_carries_out(member, WIRE_DRAIN);
+        census->paused |= member->terms.paused != 0;
         census->drained |= member->drained;
         census->opening |= member->opens_turn && policy->now < member->progress_at + LANDING_LIMIT;
         census->idle = min_u64(census->idle, idle_time(policy, member));
         waiting |= (member->flags & WIRE_WAITING) || census_carries_out(member, WIRE_RECALL);
         for (EACH_GPU(gpu, member->used)) {
-            swapped |= member->gpus[gpu].swapped > 0;
+            census->swapped |= member->gpus[gpu].swapped ? 1U << gpu : 0;
             spilled |= member->gpus[gpu].spilled > 0;
             bool needy = census_need(policy, member, gpu) > 0;
             owed |= needy && !member->denied;
@@ -93,7 +96,8 @@ static void note_states(const struct policy *policy, struct gang *gang)
     }
     /* Once a hand-over has begun, the members that do not wait yet get their memory too. */
     census->hungry |= owed && gang->wait.fed;
-    census->recalling = spilled && !swapped && !waiting && !census->stuck;
+    census->recalling =
+        spilled && !census->swapped && !census->paused && !waiting && !census->stuck;
 }
 
 static void count_member(const struct policy *policy, const struct policy_tenant *member)
@@ -157,7 +161,9 @@ static int compare_ranks(const void *a, const void *b)
 {
     const uint64_t *left = (*(struct gang *const *)a)->rank;
     const uint64_t *right = (*(struct gang *const *)b)->rank;
-    size_t at = left[0] == right[0];
+    size_t at = 0;
+    while (at < RANK_KEYS - 1 && left[at] == right[at])
+        at++;
     return (left[at] > right[at]) - (left[at] < right[at]);
 }
 

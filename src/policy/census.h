@@ -14,10 +14,11 @@ static inline bool census_silent(const struct policy *policy, const struct polic
     return tenant->order.open && policy->now >= census_silent_at(tenant);
 }
 
-/* It waits, and has no verdict. */
+/* It waits, has no verdict, and may be served. */
 static inline bool census_asking(const struct policy_tenant *tenant)
 {
-    return (tenant->flags & WIRE_WAITING) && !tenant->denied && !tenant->shorted;
+    return (tenant->flags & WIRE_WAITING) && !tenant->denied && !tenant->shorted &&
+           !tenant->terms.paused;
 }
 
 static inline bool census_carries_out(const struct policy_tenant *tenant, enum wire_order_kind kind)

@@ -4,7 +4,9 @@
 #include "policy/host.h"
 #include "policy/ledger.h"
 #include "policy/orders.h"
+#include "policy/share.h"
 #include "policy/turn.h"
+#include "policy/upkeep.h"
 
 #include <string.h>
 
@@ -70,11 +72,19 @@ enum readiness {
     PROTECTED
 };
 
-static enum readiness readiness(struct policy *policy, const struct gang *gang,
-                                const struct gang *waiter)
+static enum readiness readiness(struct policy *policy, struct gang *gang, struct gang *waiter)
 {
     const struct census *census = &gang->census;
-    uint64_t bytes = waiter->census.total_need;
+    bool idle = turn_is_idle(gang, waiter->census.total_need);
+    gang->safe_until = 0;
+    if (!idle && !census->hungry && !census->swapped) {
+        struct protection protection = turn_protection(policy, gang, waiter);
+        if (!policy_due(policy, protection.until)) {
+            gang->safe_until = protection.until;
+            waiter->wait.reason = protection.reason;
+            return PROTECTED;
+        }
+    }
     if (census->ordered || census->capturing || census->opening || gang->wait.orders ||
         gang->wait.flowing_since || !orders_rested(policy, gang))
         return PROTECTED;
@@ -86,16 +96,11 @@ static enum readiness readiness(struct policy *policy, const struct gang *gang,
         return PROTECTED;
     if (census->hungry)
         return census->drained ? DRAINED : WAITING;
-    bool idle = turn_is_idle(gang, bytes);
-    /* A turn holds only against those who asked later, so no waiter is passed for good. */
-    if (!idle && gang->turn_ticket && gang->turn_ticket < waiter->wait.ticket &&
-        !policy_due(policy, turn_end(policy, gang, bytes)))
-        return PROTECTED;
     return census->drained ? DRAINED : idle ? IDLE : TURN_OVER;
 }
 
 /* Fills policy->candidates with the gangs that may be evicted now, the best first. */
-static size_t list_candidates(struct policy *policy, const struct gang *waiter, uint32_t gpus)
+static size_t list_candidates(struct policy *policy, struct gang *waiter, uint32_t gpus)
 {
     size_t count = 0;
     struct gang *gang;
@@ -105,10 +110,13 @@ static size_t list_candidates(struct policy *policy, const struct gang *waiter, 
         enum readiness ready = readiness(policy, gang, waiter);
         if (ready == PROTECTED)
             continue;
+        memset(gang->rank, 0, sizeof(gang->rank));
         gang->rank[0] = ready;
-        gang->rank[1] = ready == IDLE      ? UINT64_MAX - gang->census.idle
-                        : ready == WAITING ? UINT64_MAX - gang->wait.ticket
-                                           : gang->turn_start;
+        gang->rank[1] = ready == TURN_OVER ? gang->priority : 0;
+        gang->rank[2] = ready == IDLE      ? UINT64_MAX - gang->census.idle
+                        : ready == WAITING ? UINT64_MAX - gang->place
+                                           : UINT64_MAX - share_debt(gang, USER);
+        gang->rank[3] = gang->turn_start;
         policy->candidates[count++] = gang;
     }
     census_sort(policy->candidates, count);
@@ -160,7 +168,7 @@ static uint32_t nonzero(const uint64_t bytes[MAX_GPUS])
 }
 
 /* Returns the victims, with those of a gang next to one another, and leaves what they lack. */
-static struct policy_tenant *choose_victims(struct policy *policy, const struct gang *waiter,
+static struct policy_tenant *choose_victims(struct policy *policy, struct gang *waiter,
                                             uint64_t left[MAX_GPUS])
 {
     struct policy_tenant *victims = NULL, **end = &victims, *member;
@@ -189,7 +197,7 @@ static bool drain_gangs(struct policy *policy, struct gang *waiter, struct polic
     for (struct policy_tenant *victim = victims, *member; victim; victim = victim->next_victim) {
         if (!ends_gang(victim))
             continue;
-        turn_forfeit(policy, victim->gang, waiter->census.total_need);
+        turn_forfeit(policy, victim->gang, waiter);
         TAILQ_FOREACH (member, &victim->gang->members, in_gang)
             if (victim->gang->size > 1 && orders_can_send(member))
                 orders_send(policy, member, WIRE_DRAIN, waiter);
@@ -213,15 +221,17 @@ static void evict(struct policy *policy, struct gang *waiter, struct policy_tena
 const char *handover_advance(struct policy *policy, struct gang *waiter,
                              const uint64_t shortfall[MAX_GPUS])
 {
-    const char *reason = "it waits for the holder's turn to end";
-    uint32_t gpus = nonzero(shortfall);
-    if (!probe_round(policy, waiter, gpus))
-        return reason;
+    if (!probe_round(policy, waiter, nonzero(shortfall)))
+        return waiter->wait.reason ? waiter->wait.reason : WHY_TURN;
 
+    waiter->wait.reason = WHY_TURN;
     uint64_t left[MAX_GPUS];
     memcpy(left, shortfall, sizeof(left));
     struct policy_tenant *victims = choose_victims(policy, waiter, left);
-    if (!nonzero(left)) {
+    const char *reason = waiter->wait.reason;
+    if (nonzero(left)) {
+        upkeep_prepare(policy, waiter, left);
+    } else {
         reason = "it waits for host RAM to come free";
         if (host_plan_eviction(policy, waiter, victims)) {
             reason = "it waits for the holder's queued work to end";

@@ -45,8 +45,7 @@ uint64_t host_spare(const struct policy *policy, const struct policy_tenant *ten
     return measure(policy, &books, tenant);
 }
 
-/* Extents move whole, so an eviction or a spill may pass its aim by this much. */
-static uint64_t slack(const struct policy *policy, const struct policy_tenant *tenant)
+uint64_t host_slack(const struct policy *policy, const struct policy_tenant *tenant)
 {
     uint64_t bytes = 0;
     for (EACH_GPU(gpu, tenant->used))
@@ -56,13 +55,14 @@ static uint64_t slack(const struct policy *policy, const struct policy_tenant *t
 
 uint64_t host_most_needed(const struct policy *policy, const struct policy_tenant *tenant)
 {
-    return less_u64(CENSUS_SUM(tenant, room), CENSUS_SUM(tenant, fixed)) + slack(policy, tenant);
+    return less_u64(CENSUS_SUM(tenant, room), CENSUS_SUM(tenant, fixed)) +
+           host_slack(policy, tenant);
 }
 
 static uint64_t needed(const struct policy *policy, const struct policy_tenant *victim)
 {
     uint64_t extents = less_u64(CENSUS_SUM(victim, resident), CENSUS_SUM(victim, fixed));
-    uint64_t copied = min_u64(CENSUS_SUM(victim, share) + slack(policy, victim), extents);
+    uint64_t copied = min_u64(CENSUS_SUM(victim, share) + host_slack(policy, victim), extents);
     return less_u64(copied, victim->kept_bytes);
 }
 
@@ -137,7 +137,7 @@ static uint64_t round_size(const struct policy *policy, const struct policy_tena
 {
     if (victim->allowance >= needed(policy, victim))
         return CENSUS_SUM(victim, share);
-    uint64_t bytes = less_u64(victim->allowance + victim->kept_bytes, slack(policy, victim));
+    uint64_t bytes = less_u64(victim->allowance + victim->kept_bytes, host_slack(policy, victim));
     return bytes / PAGE_BYTES * PAGE_BYTES;
 }
 
@@ -207,7 +207,7 @@ uint64_t host_promise_spill(const struct policy *policy, struct policy_tenant *t
 {
     bool guess = (tenant->flags & WIRE_GUESS) && !CENSUS_SUM(tenant, swapped);
     uint64_t promise =
-        guess ? 0 : min_u64(host_spare(policy, tenant), bytes + slack(policy, tenant));
+        guess ? 0 : min_u64(host_spare(policy, tenant), bytes + host_slack(policy, tenant));
     tenant->spill_ceiling = host_use(tenant) + promise;
     return promise;
 }

@@ -7,6 +7,8 @@
 uint64_t host_use(const struct policy_tenant *tenant);
 /* Measures what the tenant may be promised now. */
 uint64_t host_spare(const struct policy *policy, const struct policy_tenant *tenant);
+/* Extents move whole, so an eviction or a spill may pass its aim by this much. */
+uint64_t host_slack(const struct policy *policy, const struct policy_tenant *tenant);
 /* The new RAM that evicting all of it could take. */
 uint64_t host_most_needed(const struct policy *policy, const struct policy_tenant *tenant);
 

@@ -9,16 +9,10 @@
 #define CONTEXT_TIME (5 * SECOND)
 #define HALT_TIME (250 * MILLISECOND)
 
-/* The reserve is free on top of what foreign programs hold, so that they can always grow. */
-static uint64_t withheld(const struct ledger *ledger)
-{
-    return ledger->foreign + ledger->reserve;
-}
-
 static uint64_t spoken_for(const struct ledger *ledger)
 {
-    return withheld(ledger) + ledger->lingering + ledger->unsettled + ledger->tally.taken +
-           ledger->held;
+    return ledger->foreign + (ledger->waived ? 0 : ledger->reserve) + ledger->lingering +
+           ledger->unsettled + ledger->tally.taken + ledger->held;
 }
 
 uint64_t ledger_free_with(const struct ledger *ledger, uint64_t more)
@@ -45,6 +39,22 @@ uint32_t ledger_beyond_limit(const struct policy *policy, const struct policy_te
             gpus |= 1U << gpu;
     }
     return gpus;
+}
+
+void ledger_waive_reserve(struct policy *policy, const struct gang *gang)
+{
+    for (EACH_GPU(gpu, gang->census.needs)) {
+        if (!policy->ledgers[gpu].reserve || !gang->census.hungry)
+            continue;
+        uint64_t held = 0, growth = 0;
+        const struct policy_tenant *member;
+        TAILQ_FOREACH (member, &gang->members, in_gang) {
+            const struct holding *holding = &member->gpus[gpu];
+            held += holding->resident + holding->swapped + holding->overhead;
+            growth += holding->growth;
+        }
+        policy->ledgers[gpu].waived = !growth && held > policy_limit(policy, gpu);
+    }
 }
 
 /* The most that is put down to a context that the driver gives no figure for. */
@@ -277,7 +287,8 @@ void policy_set_reserve(struct policy *policy, unsigned gpu, uint64_t bytes)
 
 uint64_t policy_limit(const struct policy *policy, unsigned gpu)
 {
-    return less_u64(policy->ledgers[gpu].capacity, withheld(&policy->ledgers[gpu]));
+    const struct ledger *ledger = &policy->ledgers[gpu];
+    return less_u64(ledger->capacity, ledger->foreign + ledger->reserve);
 }
 
 uint64_t policy_overhead(const struct policy_tenant *tenant, unsigned gpu, bool *known)

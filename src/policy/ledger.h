@@ -18,6 +18,9 @@ uint64_t ledger_lack(const struct ledger *ledger, uint64_t bytes);
 uint32_t ledger_beyond_limit(const struct policy *policy, const struct policy_tenant *tenant,
                              bool foreign);
 
+/* Lets a gang have back, out of the reserve, what it held before its limit fell. */
+void ledger_waive_reserve(struct policy *policy, const struct gang *gang);
+
 /* The tenant is gone, but the driver may not have its memory back yet. */
 void ledger_note_departure(struct policy *policy, const struct policy_tenant *tenant);
 

@@ -5,6 +5,7 @@
 #include "policy/turn.h"
 
 #include <stdio.h>
+#include <string.h>
 
 /* After a drain timed out: a kernel may be waiting for a call that the gate held. */
 #define REST (100 * MILLISECOND)
@@ -53,7 +54,7 @@ static void send_order(struct policy *policy, struct policy_tenant *tenant,
         .waiter = waiter,
         .ticket = waiter ? waiter->wait.ticket : 0,
     };
-    for (EACH_GPU(gpu, tenant->used))
+    for (EACH_GPU(gpu, order->kind == WIRE_EVICT ? tenant->used : 0))
         tenant->order.gpus |= order->bytes[gpu] ? 1U << gpu : 0;
     if (order->kind == WIRE_DRAIN && waiter)
         tenant->order.gpus = waiter->census.needs;
@@ -85,6 +86,15 @@ void orders_evict(struct policy *policy, struct policy_tenant *tenant, struct ga
             order.bytes[gpu] = tenant->gpus[gpu].share + census_spare(&tenant->gpus[gpu]);
     tenant->evict_ceiling = host_use(tenant) + order.host_bytes;
     send_order(policy, tenant, &order, waiter);
+}
+
+void orders_prepare(struct policy *policy, struct policy_tenant *tenant,
+                    const uint64_t bytes[MAX_GPUS], uint64_t allowance)
+{
+    struct wire_order order = {.kind = WIRE_PREPARE, .host_bytes = allowance};
+    memcpy(order.bytes, bytes, sizeof(order.bytes));
+    tenant->evict_ceiling = host_use(tenant) + allowance;
+    send_order(policy, tenant, &order, NULL);
 }
 
 bool orders_rested(struct policy *policy, const struct gang *gang)
@@ -141,8 +151,11 @@ static void note_eviction(struct policy *policy, struct policy_tenant *tenant,
     bool released = CENSUS_SUM(tenant, room) < tenant->order.room_before;
     if (released) {
         /* Whatever it had been served with is gone, even if its ask stays the same. */
-        tenant->landing = tenant->opens_turn = tenant->shorted = false;
+        tenant->landing = tenant->opens_turn = tenant->shorted = tenant->prepared = false;
         tenant->gang->landing_since = 0;
+        /* The drain of a busy gang was no pause. */
+        if (tenant->gang->pause_began && !tenant->gang->lost_idle)
+            tenant->gang->pause_began = policy->now;
     }
     if (report->outcome != WIRE_DONE || (!released && !forced))
         note_refusal(policy, tenant, report);
@@ -204,6 +217,9 @@ void orders_note_answer(struct policy *policy, struct policy_tenant *tenant,
     case WIRE_EVICT:
         note_eviction(policy, tenant, report);
         break;
+    case WIRE_PREPARE:
+        tenant->evict_ceiling = 0;
+        break;
     case WIRE_DRAIN:
         note_drain(policy, tenant, report);
         break;
@@ -262,7 +278,7 @@ void orders_force(struct policy *policy, struct policy_tenant *tenant)
     for (EACH_GPU(gpu, tenant->visible))
         order.bytes[gpu] = UINT64_MAX;
     tenant->evict_ceiling = host_use(tenant) + order.host_bytes;
-    tenant->gang->turn_ticket = 0;
+    tenant->gang->has_turn = false;
     send_order(policy, tenant, &order, NULL);
     tenant->order.forced = true;
 }

@@ -8,6 +8,8 @@ void orders_send(struct policy *policy, struct policy_tenant *tenant, enum wire_
                  struct gang *waiter);
 /* Evicts the tenant's shares and spare room, within its allowance of RAM. */
 void orders_evict(struct policy *policy, struct policy_tenant *tenant, struct gang *waiter);
+void orders_prepare(struct policy *policy, struct policy_tenant *tenant,
+                    const uint64_t bytes[MAX_GPUS], uint64_t allowance);
 
 /* It can take an order that is not meant to end a drain. */
 static inline bool orders_can_send(const struct policy_tenant *tenant)

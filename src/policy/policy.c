@@ -2,6 +2,7 @@
 #include "policy/census.h"
 #include "policy/ledger.h"
 #include "policy/orders.h"
+#include "policy/share.h"
 #include "policy/turn.h"
 
 #include <stdio.h>
@@ -9,6 +10,8 @@
 #include <string.h>
 
 #define MOST_CONTEXTS 4096
+/* A guess this soon after a short one comes from the same call. */
+#define GUESS_GAP SECOND
 
 struct policy *policy_create(const struct policy_outlet *outlet,
                              const struct policy_settings *settings, unsigned gpu_count,
@@ -24,6 +27,7 @@ struct policy *policy_create(const struct policy_outlet *outlet,
     policy->gpus = policy->stale = (1U << gpu_count) - 1;
     TAILQ_INIT(&policy->tenants);
     TAILQ_INIT(&policy->gangs);
+    TAILQ_INIT(&policy->accounts);
     return policy;
 }
 
@@ -34,6 +38,7 @@ void policy_destroy(struct policy *policy)
         next = TAILQ_NEXT(tenant, in_policy);
         policy_leave(policy, tenant, policy->now);
     }
+    share_destroy(policy);
     free(policy->queue);
     free(policy);
 }
@@ -54,7 +59,14 @@ void policy_set_terms(struct policy *policy, struct policy_tenant *tenant, uint6
     policy->now = now;
     tenant->user = user;
     tenant->job = job;
+    if (tenant->terms.paused && !terms->paused) {
+        tenant->waiting_since = tenant->asked_at = tenant->guessing_since = now;
+        tenant->unsampled = true;
+    }
+    if (terms->paused && tenant->landing)
+        turn_land(policy, tenant);
     tenant->terms = *terms;
+    share_enrol(policy, tenant->gang);
 }
 
 /* Done here, so that a decision allocates nothing and cannot fail. */
@@ -100,6 +112,7 @@ static void destroy_gang(struct policy *policy, struct gang *gang, struct gang *
         if (tenant->order.waiter == gang)
             tenant->order.waiter = heir;
     census_forget(policy, gang);
+    share_withdraw(gang);
     TAILQ_REMOVE(&policy->gangs, gang, in_policy);
     free(gang);
 }
@@ -127,6 +140,10 @@ struct policy_tenant *policy_join(struct policy *policy, void *owner, uint64_t i
     TAILQ_INSERT_TAIL(&tenant->gang->members, tenant, in_gang);
     tenant->gang->size++;
     policy->tenant_count++;
+    if (tenant->gang->size == 1 && !share_enrol(policy, tenant->gang)) {
+        policy_leave(policy, tenant, now);
+        return NULL;
+    }
     return tenant;
 }
 
@@ -139,7 +156,7 @@ void policy_join_gangs(struct policy *policy, struct policy_tenant *a, struct po
     if (ended->wait.ticket && (!kept->wait.ticket || ended->wait.ticket < kept->wait.ticket))
         kept->wait = ended->wait;
     if (ended->turn_start < kept->turn_start) {
-        kept->turn_ticket = ended->turn_ticket;
+        kept->has_turn = ended->has_turn;
         kept->turn_start = ended->turn_start;
     }
     struct policy_tenant *member;
@@ -148,6 +165,7 @@ void policy_join_gangs(struct policy *policy, struct policy_tenant *a, struct po
     TAILQ_CONCAT(&kept->members, &ended->members, in_gang);
     kept->size += ended->size;
     destroy_gang(policy, ended, kept);
+    share_enrol(policy, kept);
 }
 
 void policy_leave(struct policy *policy, struct policy_tenant *tenant, uint64_t now)
@@ -163,6 +181,8 @@ void policy_leave(struct policy *policy, struct policy_tenant *tenant, uint64_t 
     free(tenant);
     if (--gang->size == 0)
         destroy_gang(policy, gang, NULL);
+    else
+        share_enrol(policy, gang);
 }
 
 static bool is_possible(const struct policy *policy, const struct policy_tenant *tenant,
@@ -222,6 +242,8 @@ static void enter_ask(struct policy *policy, struct policy_tenant *tenant,
     if (asks) {
         if (!waited || tenant->landing || tenant->denied)
             tenant->waiting_since = policy->now;
+        if (policy->now >= tenant->shorted_at + GUESS_GAP)
+            tenant->guessing_since = tenant->waiting_since;
         tenant->asked_at = policy->now;
         tenant->unsampled = true;
     }

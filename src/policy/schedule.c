@@ -3,7 +3,11 @@
 #include "policy/ledger.h"
 #include "policy/orders.h"
 #include "policy/serve.h"
+#include "policy/share.h"
 #include "policy/turn.h"
+#include "policy/upkeep.h"
+
+#include <string.h>
 
 /* Who goes next. All preference between waiters is here. */
 static void rank_waiter(const struct policy *policy, struct gang *gang)
@@ -11,14 +15,70 @@ static void rank_waiter(const struct policy *policy, struct gang *gang)
     enum {
         UNDER_WAY,
         CAPTURING,
-        IN_LINE
+        RESCUED,
+        BY_PRIORITY
     };
+    enum {
+        RUSHING,
+        IN_TURN, /* a holder that grows */
+        IN_LINE,
+        STANDINGS
+    };
+    bool in_turn = turn_is_running(policy, gang, gang->census.total_need) && !gang->passed;
+    unsigned standing = in_turn ? IN_TURN : turn_is_rushing(policy, gang) ? RUSHING : IN_LINE;
     gang->rank[0] = gang->wait.orders || gang->wait.flowing_since ? UNDER_WAY
                     : gang->census.capturing                      ? CAPTURING
-                                                                  : IN_LINE;
-    /* A holder that grows within its turn keeps the place that won it that turn. */
-    gang->rank[1] = turn_is_running(policy, gang, gang->census.total_need) ? gang->turn_ticket
-                                                                           : gang->wait.ticket;
+                    : gang->wait.rescued || turn_is_sheltered(policy, gang)
+                        ? RESCUED
+                        : BY_PRIORITY + (PRIORITIES - 1 - gang->priority) * STANDINGS + standing;
+    bool by_share = gang->rank[0] >= BY_PRIORITY;
+    for (enum level level = USER; level < LEVELS; level++)
+        gang->rank[1 + level] = by_share ? share_debt(gang, level) : 0;
+    gang->rank[1 + LEVELS] = gang->wait.ticket;
+}
+
+/* Rescues are rare on each GPU, or a long line would be served in order of arrival alone. */
+static void rescue_oldest(struct policy *policy, size_t count)
+{
+    struct gang *oldest[MAX_GPUS] = {0};
+    uint64_t limit = turn_longest_wait(policy);
+    for (size_t i = 0; i < count; i++) {
+        struct gang *gang = policy->queue[i];
+        for (EACH_GPU(gpu, gang->census.needs))
+            if (!oldest[gpu] || gang->wait.ticket < oldest[gpu]->wait.ticket)
+                oldest[gpu] = gang;
+    }
+    for (EACH_GPU(gpu, policy->gpus)) {
+        struct gang *gang = oldest[gpu];
+        uint64_t *last = &policy->ledgers[gpu].rescued_at;
+        if (!gang || !policy_due(policy, max_u64(gang->wait.began, *last) + limit))
+            continue;
+        gang->wait.rescued = true;
+        *last = policy->now;
+    }
+}
+
+/* Whoever cannot be served keeps later waiters from evicting on any GPU that it needs. */
+static void serve_line(struct policy *policy, size_t count)
+{
+    rescue_oldest(policy, count);
+    for (size_t i = 0; i < count; i++)
+        rank_waiter(policy, policy->queue[i]);
+    census_sort(policy->queue, count);
+    for (size_t i = 0; i < count; i++)
+        policy->queue[i]->place = i;
+
+    for (size_t i = 0; i < count; i++) {
+        struct gang *gang = policy->queue[i];
+        const char *reason = serve_gang(policy, gang);
+        if (!reason)
+            continue;
+        gang->wait.reason = reason;
+        gang->ahead = true;
+        policy->blocked |= gang->census.needs;
+        for (unsigned priority = 0; priority < gang->priority; priority++)
+            policy->outranked[priority] |= gang->census.needs;
+    }
 }
 
 /* Begins or ends the gang's wait. Returns whether it is in line. */
@@ -62,6 +122,8 @@ struct policy_next policy_decide(struct policy *policy, uint64_t now)
     policy->now = now;
     policy->wake = NEVER;
     policy->blocked = 0;
+    memset(policy->outranked, 0, sizeof(policy->outranked));
+    share_charge(policy);
     for (EACH_GPU(gpu, policy->gpus))
         policy->ledgers[gpu].held = 0;
 
@@ -79,30 +141,22 @@ struct policy_next policy_decide(struct policy *policy, uint64_t now)
         gang->ahead = false;
         wanted |= gang->census.needs;
         hungry |= gang->census.hungry ? gang->census.needs : 0;
-        if (update_wait(policy, gang)) {
-            rank_waiter(policy, gang);
+        if (update_wait(policy, gang))
             policy->queue[count++] = gang;
-        }
     }
     ledger_age_samples(policy, hungry, wanted);
-
-    /* Whoever cannot be served keeps later waiters from evicting on any GPU that it needs. */
-    census_sort(policy->queue, count);
-    for (size_t i = 0; i < count; i++) {
-        gang = policy->queue[i];
-        const char *reason = serve_gang(policy, gang);
-        if (reason) {
-            gang->wait.reason = reason;
-            gang->ahead = true;
-            policy->blocked |= gang->census.needs;
-        }
-    }
+    serve_line(policy, count);
 
     uint32_t still_wanted = 0;
-    TAILQ_FOREACH (gang, &policy->gangs, in_policy)
+    policy->contested = 0;
+    TAILQ_FOREACH (gang, &policy->gangs, in_policy) {
         still_wanted |= gang->census.needs;
+        policy->contested |= gang->wait.ticket ? gang->census.needs : 0;
+    }
     TAILQ_FOREACH (gang, &policy->gangs, in_policy)
         orders_follow_up(policy, gang, still_wanted);
+    upkeep_pace(policy);
+    upkeep_copies(policy, policy->contested);
     if (still_wanted)
         watch_tenants(policy);
     return (struct policy_next){policy->stale, policy->wake};

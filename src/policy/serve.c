@@ -7,6 +7,8 @@
 #include "policy/orders.h"
 #include "policy/turn.h"
 
+#include <stdio.h>
+
 #define DENY_DEADLINE (10 * SECOND)
 #define SPILL_CHECK_PERIOD (100 * MILLISECOND)
 /* How long a denial that rests on foreign memory waits for an undisturbed sample. */
@@ -16,6 +18,9 @@
 static const char *const RECONNECTING = "the daemon has restarted, and waits for its tenants";
 static const char *const MEASURING = "the GPU's memory is being measured";
 static const char *const MOVING = "memory is being moved";
+#define STUCK "another program holds the GPU's memory and is stuck"
+#define UNMOVABLE "other programs hold GPU memory that cannot be moved"
+#define NO_SPILL ", and the host has no RAM to spill into (see also cotenantd --host-memory)"
 
 /* What the gang can get in the end, whoever's turn it is now. */
 struct plan {
@@ -103,11 +108,32 @@ static void grant_free(struct policy *policy, struct gang *gang, bool with_step)
     census_take(policy, gang);
 }
 
-static void deny(struct policy *policy, struct policy_tenant *tenant)
+static void deny(struct policy *policy, struct policy_tenant *tenant, const char *reason)
 {
+    struct wire_verdict verdict = {.ask = tenant->ask, .kind = WIRE_DENY};
+    snprintf(verdict.reason, sizeof(verdict.reason), "%s", reason);
     tenant->denied = true;
-    policy->outlet.verdict(tenant->owner,
-                           &(struct wire_verdict){.ask = tenant->ask, .kind = WIRE_DENY});
+    policy->outlet.verdict(tenant->owner, &verdict);
+}
+
+static bool stuck_in_the_way(const struct policy *policy, const struct gang *gang, uint32_t gpus)
+{
+    const struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
+        if (tenant->gang == gang ||
+            (!tenant->gang->census.stuck && policy->now >= tenant->unmovable_until))
+            continue;
+        for (EACH_GPU(gpu, tenant->used & gpus))
+            if (tenant->gpus[gpu].room > tenant->gpus[gpu].fixed)
+                return true;
+    }
+    return false;
+}
+
+static bool has_neighbours(const struct policy *policy, const struct policy_tenant *tenant,
+                           unsigned gpu)
+{
+    return policy->ledgers[gpu].tally.taken > tenant->gpus[gpu].room + tenant->gpus[gpu].overhead;
 }
 
 /* After a denial: its mates may still wait, and for less than before. */
@@ -147,7 +173,7 @@ static bool deny_beyond_limit(struct policy *policy, struct gang *gang)
         found |= gpus != 0;
         if (gpus && policy_due(policy, policy->grace_until) &&
             !limit_in_doubt(policy, member, gpus)) {
-            deny(policy, member);
+            deny(policy, member, "");
             denied = true;
         }
     }
@@ -156,20 +182,41 @@ static bool deny_beyond_limit(struct policy *policy, struct gang *gang)
     return found;
 }
 
-/* Denies the guesses that no neighbour can do anything for. */
+/*
+ * Denies the guesses that no neighbour can do anything for; if one is stuck, only after a while.
+ * Returns whether there are any.
+ */
 static bool deny_vain_guesses(struct policy *policy, struct gang *gang, const struct plan *plan)
 {
-    bool denied = false;
+    bool found = false;
     if (plan->pending || gang->wait.contested)
         return false;
     struct policy_tenant *member;
     TAILQ_FOREACH (member, &gang->members, in_gang)
-        for (EACH_GPU(gpu, plan->lacking))
-            if (census_asking(member) && (member->flags & WIRE_GUESS) && member->gpus[gpu].growth) {
-                deny(policy, member);
-                denied = true;
-            }
-    return denied;
+        for (EACH_GPU(gpu, plan->lacking)) {
+            if (!census_asking(member) || !(member->flags & WIRE_GUESS) ||
+                !member->gpus[gpu].growth)
+                continue;
+            found = true;
+            if (!stuck_in_the_way(policy, gang, 1U << gpu))
+                deny(policy, member, has_neighbours(policy, member, gpu) ? UNMOVABLE : "");
+            else if (policy_due(policy, member->guessing_since + DENY_DEADLINE))
+                deny(policy, member, STUCK);
+        }
+    return found;
+}
+
+/* A guess that waits for a stuck holder holds nobody up. */
+static const char *after_vain_guesses(struct policy *policy, struct gang *gang)
+{
+    const struct policy_tenant *member;
+    TAILQ_FOREACH (member, &gang->members, in_gang)
+        if (census_asking(member) && (member->flags & WIRE_GUESS)) {
+            census_take(policy, gang);
+            gang->wait.reason = STUCK;
+            return NULL;
+        }
+    return reconsider(policy, gang);
 }
 
 /* The growth that would have to spill, and the member that has waited longest for it. */
@@ -211,7 +258,8 @@ static bool settle_for_less(struct policy *policy, struct gang *gang, const stru
         return true;
     wait->reason = "the GPU has no room for it, and the host has no RAM to spill into";
     if (!wait->orders && policy_due(policy, first->waiting_since + DENY_DEADLINE)) {
-        deny(policy, first);
+        deny(policy, first,
+             stuck_in_the_way(policy, gang, plan->lacking) ? STUCK NO_SPILL : UNMOVABLE NO_SPILL);
         reconsider(policy, gang);
     }
     return false;
@@ -231,6 +279,7 @@ static void serve_short(struct policy *policy, struct gang *gang)
                                        .kind = WIRE_SHORT,
                                        .host_bytes = host_promise_spill(policy, member, lack)};
         member->shorted = true;
+        member->shorted_at = policy->now;
         policy->outlet.verdict(member->owner, &verdict);
     }
     turn_serve(policy, gang);
@@ -250,8 +299,10 @@ static const char *held_back(const struct policy *policy, const struct gang *gan
 {
     if (gang->wait.orders)
         return gang->wait.flowing_since || !gang->wait.reason ? MOVING : gang->wait.reason;
+    if (gang->census.needs & policy->outranked[gang->priority])
+        return "a waiter of higher priority goes first";
     if (gang->census.needs & policy->blocked)
-        return "an earlier waiter goes first";
+        return "an earlier waiter goes first, or one that has had less of its share";
     if ((gang->census.needs & policy->busy) || gang->census.evicting || gang->census.draining)
         return MOVING;
     return NULL;
@@ -292,7 +343,7 @@ static const char *serve_hungry(struct policy *policy, struct gang *gang)
     if (plan.lacking && !policy_due(policy, policy->grace_until))
         return RECONNECTING;
     if (deny_vain_guesses(policy, gang, &plan))
-        return reconsider(policy, gang);
+        return after_vain_guesses(policy, gang);
     gang->wait.contested = true;
     if (!settle_for_less(policy, gang, &plan))
         return NULL;
@@ -373,5 +424,11 @@ static const char *serve_spilled(struct policy *policy, struct gang *gang)
 
 const char *serve_gang(struct policy *policy, struct gang *gang)
 {
-    return gang->census.recalling ? serve_spilled(policy, gang) : serve_hungry(policy, gang);
+    uint32_t gpus = gang->census.needs;
+    ledger_waive_reserve(policy, gang);
+    const char *reason =
+        gang->census.recalling ? serve_spilled(policy, gang) : serve_hungry(policy, gang);
+    for (EACH_GPU(gpu, gpus))
+        policy->ledgers[gpu].waived = false;
+    return reason;
 }

@@ -9,6 +9,8 @@
 #define TURN_PER_HANDOVER 40
 #define SHORTEST_TURN (250 * MILLISECOND)
 #define LONGEST_TURN (25 * SECOND)
+/* After this wait, a gang is rescued: it gets a short turn, whoever holds the GPU. */
+#define LONGEST_WAIT (60 * SECOND)
 #define ASSUMED_BYTES_PER_NANOSECOND 25
 
 #define SHORTEST_PATIENCE (100 * MILLISECOND)
@@ -20,6 +22,7 @@
 #define STRIKES_TO_STUCK 3
 #define SILENCE (4 * SECOND)
 
+#define WHY_TURN "it waits for the holder's turn to end"
 #define WHY_SILENT "it does not answer: it may be stopped"
 #define WHY_UNDRAINED "its queued work or stream capture does not end"
 
@@ -28,6 +31,26 @@
 
 /* No figure of a tenant is larger, so sums over all tenants cannot overflow. */
 #define LARGEST_FIGURE (UINT64_C(1) << 46)
+
+#define PRIORITIES 3
+
+enum level {
+    USER,
+    JOB,
+    GANG,
+    LEVELS
+};
+
+/* See share.h. */
+struct account {
+    TAILQ_ENTRY(account) in_policy;
+    struct account *parent;
+    uint64_t id, weight;
+    size_t children;
+    uint64_t active_in, charged_in, least_in; /* passes */
+    uint64_t least;                           /* of its active children's debts */
+    uint64_t debt[MAX_GPUS];
+};
 
 /* One tenant on one GPU. */
 struct holding {
@@ -65,11 +88,16 @@ struct policy_tenant {
 
     bool reported;
     bool disturbed; /* its memory may have changed during the sample being taken */
+    bool paced;
+    bool prepared; /* for its next eviction, or found to lack the RAM for that */
     uint32_t flags;
+    struct wire_terms terms;
     uint64_t heard_at, progress_at;
 
     uint32_t ask;
     uint64_t asked_at, waiting_since;
+    uint64_t guessing_since,
+        shorted_at;       /* a guess that follows a short one goes on with its wait */
     bool unsampled;       /* the ask still needs its sample */
     bool denied, shorted; /* it has this verdict on the ask */
     bool landing;         /* served, and not running yet */
@@ -85,6 +113,7 @@ struct policy_tenant {
     uint64_t evict_ceiling, spill_ceiling; /* how far its RAM may rise by what it was promised */
     uint64_t allowance;                    /* new RAM, in the plan being made */
     uint64_t dropped_for;                  /* the ticket for which it last dropped its copies */
+    uint64_t look_at;                      /* whether to let it keep its copies */
     struct policy_tenant *next_victim;
 
     struct {
@@ -95,7 +124,6 @@ struct policy_tenant {
 
     struct holding gpus[MAX_GPUS];
     uint64_t identity, user, job;
-    struct wire_terms terms;
     char gang_name[WIRE_NAME_SIZE];
     char detail[WIRE_TEXT_SIZE];
 };
@@ -103,6 +131,10 @@ struct policy_tenant {
 /* From a gang's first unmet need until it is served. */
 struct wait {
     uint64_t ticket; /* its place in line; zero: there is no wait */
+    uint64_t began;
+    uint64_t rush_at; /* from then on it need not wait for a turn's end */
+    bool rescued;
+    bool cuts_in; /* it has ended a turn by rushing, and will pay for that */
     const char *reason;
     bool contested;
     bool fed;               /* victims have released room for it */
@@ -128,10 +160,11 @@ struct tally {
 /* A gang's members summed up. Derived: see census.h. */
 struct census {
     uint32_t used, needs, holds; /* sets of GPUs; it holds those where it has something movable */
+    uint32_t swapped;            /* the GPUs for which it has swapped memory */
     bool hungry;                 /* a call waits for room that is not granted */
     bool recalling;              /* it runs, but would have its spilled memory back */
     bool capturing, opening, stuck;
-    bool ordered, evicting, draining, drained; /* true of any member */
+    bool ordered, evicting, draining, drained, paused; /* true of any member */
     uint64_t idle;
     uint64_t total_need;
     struct {
@@ -140,21 +173,33 @@ struct census {
     } gpus[MAX_GPUS];
 };
 
+#define RANK_KEYS (LEVELS + 2)
+
 struct gang {
     TAILQ_ENTRY(gang) in_policy;
     TAILQ_HEAD(, policy_tenant) members;
     unsigned size;
     struct wait wait;
-    bool ahead;       /* it has had its chance in this decision, and still waits */
-    uint64_t rank[2]; /* its key in the sort under way */
+    bool ahead;               /* it has had its chance in this decision, and still waits */
+    uint64_t rank[RANK_KEYS]; /* its key in the sort under way */
+    size_t place;             /* in line, as of the last decision */
 
-    uint64_t turn_ticket; /* of the wait that won its turn; zero: it has none */
+    unsigned priority; /* from zero, the lowest */
+    struct account *accounts[LEVELS], own;
+
+    bool has_turn;
+    bool rescued;        /* this turn is a rescue */
+    uint64_t passed;     /* the turn does not hold against waits up to this ticket */
+    uint64_t safe_until; /* from the waiter that last chose victims */
+    uint64_t rush_at;    /* for its next wait */
     uint64_t turn_start;
     uint64_t cost; /* the hand-over time that went into this turn */
     uint64_t landing_since;
 
-    uint64_t patience;    /* how long it may be idle and keep its turn */
-    uint64_t pause_began; /* the pause for which it was evicted; or zero */
+    uint64_t patience; /* how long it may be idle and keep its turn */
+    bool pauses_long;
+    uint64_t pause_began; /* as far as is known, when it lost its turn; or zero */
+    bool lost_idle;       /* that pause was the reason */
     unsigned strikes;
     uint64_t struck_at, drained_at;
     uint64_t drained_for; /* the ticket of the wait that its last drain served, or zero */
@@ -176,6 +221,9 @@ struct ledger {
     uint64_t sampled_at;
     bool clean; /* no tenant disturbed that sample */
     struct tally tally;
+    uint64_t crowded_at; /* when somebody last waited, or was swapped */
+    uint64_t rescued_at;
+    bool waived;   /* the reserve, for the gang being served */
     uint64_t held; /* free, but set aside in this decision */
 };
 
@@ -190,6 +238,11 @@ struct policy {
     uint32_t blocked; /* GPUs that an earlier waiter needs, as far as this decision has come */
     TAILQ_HEAD(, policy_tenant) tenants;
     TAILQ_HEAD(, gang) gangs;
+    TAILQ_HEAD(, account) accounts; /* of users and jobs */
+    struct account roots[PRIORITIES];
+    uint64_t charged_at, pass;
+    uint32_t contested, crowded, indebted; /* sets of GPUs, as of the last decision */
+    uint32_t outranked[PRIORITIES];        /* the part of `blocked` that a higher priority needs */
     size_t tenant_count, capacity;
     struct gang **queue, **candidates; /* scratch, each of `capacity` */
     struct ledger ledgers[MAX_GPUS];

@@ -1,42 +1,110 @@
 #include "policy/turn.h"
 
 #include "policy/census.h"
+#include "policy/share.h"
+
+#define RESCUE_TURN (2 * SECOND)
+/* A pause of this length says that the next will be long too. */
+#define LONG_PAUSE (2 * LONGEST_PATIENCE)
+/* A gang earns a rush by resting for its last burst, half as much again, and so many hand-overs. */
+#define REST_PER_HANDOVER 10
+#define LONGEST_REST (30 * SECOND)
 
 static uint64_t handover_cost(const struct gang *gang, uint64_t bytes)
 {
     return gang->cost ? gang->cost : bytes / ASSUMED_BYTES_PER_NANOSECOND;
 }
 
-uint64_t turn_end(const struct policy *policy, const struct gang *gang, uint64_t bytes)
+static uint64_t turn_length(const struct policy *policy, const struct gang *gang, uint64_t bytes)
 {
     if (policy->settings.turn != POLICY_AUTOMATIC_TURN)
-        return gang->turn_start + policy->settings.turn;
+        return policy->settings.turn;
     uint64_t length = TURN_PER_HANDOVER * min_u64(handover_cost(gang, bytes), LONGEST_TURN);
-    return gang->turn_start + min_u64(max_u64(length, SHORTEST_TURN), LONGEST_TURN);
+    return min_u64(max_u64(length, SHORTEST_TURN), LONGEST_TURN);
+}
+
+uint64_t turn_longest_wait(const struct policy *policy)
+{
+    return max_u64(LONGEST_WAIT, 2 * policy->settings.turn);
+}
+
+bool turn_is_sheltered(const struct policy *policy, const struct gang *gang)
+{
+    return gang->has_turn && gang->rescued && policy->now < gang->turn_start + RESCUE_TURN;
+}
+
+/* Between gangs of one priority. */
+static struct protection among_equals(const struct policy *policy, const struct gang *holder,
+                                      const struct gang *waiter)
+{
+    /* One that ran because it fitted has won nothing from those who waited then. */
+    if (!holder->has_turn || waiter->wait.ticket <= holder->passed)
+        return (struct protection){0};
+    uint64_t turn = turn_length(policy, holder, waiter->census.total_need);
+    struct protection protection = {holder->turn_start + share_slice(holder, waiter, turn),
+                                    WHY_TURN};
+    uint64_t even_at = policy->now + share_arrears(holder, waiter);
+    if (protection.until <= policy->now)
+        protection.reason = "the holder has had less than its share of the GPU's time";
+    uint64_t rush_at = max_u64(waiter->wait.rush_at, holder->turn_start + SHORTEST_TURN);
+    protection.until = min_u64(max_u64(protection.until, even_at), rush_at);
+    return protection;
+}
+
+struct protection turn_protection(const struct policy *policy, const struct gang *holder,
+                                  const struct gang *waiter)
+{
+    if (turn_is_sheltered(policy, holder))
+        return (struct protection){holder->turn_start + RESCUE_TURN,
+                                   "the holder has a short turn after a long wait"};
+    /* A capture cannot be moved while it waits, so it would be in everybody's way. */
+    if (waiter->wait.rescued || waiter->census.capturing)
+        return (struct protection){holder->has_turn ? holder->turn_start + SHORTEST_TURN : 0,
+                                   WHY_TURN};
+    if (holder->priority != waiter->priority)
+        return (struct protection){holder->priority > waiter->priority ? NEVER : 0,
+                                   "the holder has a higher priority, and is busy"};
+    return among_equals(policy, holder, waiter);
 }
 
 bool turn_is_running(const struct policy *policy, const struct gang *gang, uint64_t bytes)
 {
-    return gang->turn_ticket &&
-           (gang->census.opening || policy->now < turn_end(policy, gang, bytes));
+    return gang->has_turn && (gang->census.opening ||
+                              policy->now < gang->turn_start + turn_length(policy, gang, bytes));
 }
 
 bool turn_is_idle(const struct gang *gang, uint64_t bytes)
 {
-    uint64_t patience = max_u64(gang->patience, handover_cost(gang, bytes));
+    uint64_t patience = max_u64(gang->patience, gang->pauses_long ? 0 : handover_cost(gang, bytes));
     return gang->census.idle >= min_u64(patience, LONGEST_PATIENCE);
+}
+
+/* Only when it asks again is it known how long the pause was in which it lost its memory. */
+static void learn_pause(const struct policy *policy, struct gang *gang)
+{
+    uint64_t pause = policy->now - gang->pause_began;
+    gang->pauses_long = pause >= LONGEST_PATIENCE;
+    if (gang->pauses_long) {
+        uint64_t burst = less_u64(gang->pause_began, gang->turn_start);
+        uint64_t rest =
+            burst + burst / 2 + REST_PER_HANDOVER * handover_cost(gang, gang->census.total_need);
+        gang->rush_at = gang->pause_began + min_u64(rest, LONGEST_REST);
+        gang->patience = max_u64(pause < LONG_PAUSE ? gang->patience / 2 : 0, SHORTEST_PATIENCE);
+    } else if (gang->lost_idle) {
+        gang->patience = min_u64(max_u64(2 * pause, SHORTEST_PATIENCE), LONGEST_PATIENCE);
+    }
+    gang->pause_began = 0;
 }
 
 void turn_begin_wait(struct policy *policy, struct gang *gang)
 {
-    gang->wait = (struct wait){.ticket = ++policy->last_ticket};
-    if (!gang->pause_began)
-        return;
-    /* Only now is it known how long the pause was for which it lost its memory. */
-    uint64_t pause = policy->now - gang->pause_began;
-    gang->patience = pause < LONGEST_PATIENCE ? min_u64(2 * pause, LONGEST_PATIENCE)
-                                              : max_u64(gang->patience / 2, SHORTEST_PATIENCE);
-    gang->pause_began = 0;
+    if (gang->pause_began && gang->census.hungry)
+        learn_pause(policy, gang);
+    uint64_t credit = turn_length(policy, gang, gang->census.total_need);
+    bool may_rush = gang->census.hungry && share_within(gang, credit);
+    gang->wait = (struct wait){.ticket = ++policy->last_ticket,
+                               .began = policy->now,
+                               .rush_at = may_rush ? gang->rush_at : NEVER};
 }
 
 void turn_end_flow(const struct policy *policy, struct gang *gang)
@@ -50,18 +118,26 @@ void turn_serve(struct policy *policy, struct gang *gang)
 {
     turn_end_flow(policy, gang);
     bool running = turn_is_running(policy, gang, gang->census.total_need);
-    bool opens = !running && (gang->wait.contested || !gang->turn_ticket);
+    bool opens = !running && (gang->wait.contested || !gang->has_turn);
     if (opens) {
-        gang->turn_ticket = gang->wait.ticket;
+        gang->has_turn = true;
+        gang->rescued = gang->wait.rescued;
+        gang->passed = gang->census.used & policy->blocked ? policy->last_ticket : 0;
         gang->turn_start = policy->now;
         gang->cost = 0;
     }
     gang->cost += gang->wait.cost;
+    if (gang->wait.fed)
+        gang->rush_at = max_u64(gang->rush_at, policy->now + LONGEST_REST);
+    /* For this hand-over, and for the one that undoes it. */
+    if (gang->wait.cuts_in)
+        share_fine(policy, gang, 2 * gang->wait.cost);
 
     struct policy_tenant *member;
     TAILQ_FOREACH (member, &gang->members, in_gang) {
         bool recalling = census_carries_out(member, WIRE_RECALL);
-        if (!recalling && (!(member->flags & WIRE_WAITING) || member->denied))
+        if (!recalling &&
+            (!(member->flags & WIRE_WAITING) || member->denied || member->terms.paused))
             continue;
         member->landing = true;
         member->opens_turn |= opens;
@@ -91,9 +167,16 @@ void turn_land(const struct policy *policy, struct policy_tenant *tenant)
             gang->landing_since = policy->now;
 }
 
-void turn_forfeit(const struct policy *policy, struct gang *gang, uint64_t bytes)
+void turn_forfeit(const struct policy *policy, struct gang *gang, struct gang *waiter)
 {
-    if (!gang->pause_began && turn_is_idle(gang, bytes))
-        gang->pause_began = less_u64(policy->now, gang->census.idle);
-    gang->turn_ticket = 0;
+    bool idle = turn_is_idle(gang, waiter->census.total_need);
+    if (!gang->census.hungry && !gang->census.paused &&
+        (!gang->census.swapped || !gang->pause_began)) {
+        gang->pause_began = less_u64(policy->now, idle ? gang->census.idle : 0);
+        gang->lost_idle = idle;
+    }
+    waiter->wait.cuts_in |= gang->has_turn && !idle && turn_is_rushing(policy, waiter);
+    gang->wait.rush_at = gang->has_turn ? NEVER : gang->wait.rush_at;
+    gang->rush_at = NEVER;
+    gang->has_turn = false;
 }

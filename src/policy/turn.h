@@ -3,8 +3,26 @@
 
 #include "policy/state.h"
 
+/* How long a gang waits before it is rescued. */
+uint64_t turn_longest_wait(const struct policy *policy);
+
+struct protection {
+    uint64_t until;
+    const char *reason; /* as the waiter is told */
+};
+
+/* How long a busy holder keeps its memory from this waiter. */
+struct protection turn_protection(const struct policy *policy, const struct gang *holder,
+                                  const struct gang *waiter);
+
+static inline bool turn_is_rushing(const struct policy *policy, const struct gang *waiter)
+{
+    return policy->now >= waiter->wait.rush_at;
+}
+
+/* Whether its turn is a rescue, and still holds against any priority. */
+bool turn_is_sheltered(const struct policy *policy, const struct gang *gang);
 /* `bytes` is the size of the hand-over in question, for when none has been measured. */
-uint64_t turn_end(const struct policy *policy, const struct gang *gang, uint64_t bytes);
 bool turn_is_running(const struct policy *policy, const struct gang *gang, uint64_t bytes);
 bool turn_is_idle(const struct gang *gang, uint64_t bytes);
 
@@ -15,5 +33,5 @@ void turn_end_flow(const struct policy *policy, struct gang *gang);
 void turn_serve(struct policy *policy, struct gang *gang);
 /* A member that was served is running. */
 void turn_land(const struct policy *policy, struct policy_tenant *tenant);
-/* The gang is to be evicted. */
-void turn_forfeit(const struct policy *policy, struct gang *gang, uint64_t bytes);
+/* The gang is to be evicted for the waiter. */
+void turn_forfeit(const struct policy *policy, struct gang *gang, struct gang *waiter);

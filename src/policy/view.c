@@ -44,8 +44,14 @@ bool policy_waits_for(const struct policy_tenant *waiter, const struct policy_te
 {
     if (!census_asking(waiter) || other->gang == waiter->gang)
         return false;
+    /* What a fellow waiter behind it holds, or an evicted sleeper, can be had at any time. */
+    const struct gang *gang = other->gang;
+    const struct census *census = &gang->census;
+    bool yields =
+        census->hungry ? gang->place > waiter->gang->place : census->swapped && !census->opening;
+    bool moving = census->evicting || census->draining;
     for (EACH_GPU(gpu, waiter->gang->census.needs & other->used))
-        if (other->gpus[gpu].room)
+        if (other->gpus[gpu].room && (!yields || moving || census->stuck))
             return true;
     return false;
 }

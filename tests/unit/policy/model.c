@@ -112,6 +112,7 @@ static void take_message(struct model *model, const struct wire_message *message
         model->spill_allowance = verdict->host_bytes;
     } else {
         model->denials++;
+        memcpy(model->denial, verdict->reason, sizeof(model->denial));
         end_growth(model);
         ask_again(model);
     }
@@ -148,6 +149,24 @@ static void begin_eviction(struct model *model)
     }
     model->books.evictions += copied > 0;
     model->stage = MOVING;
+}
+
+static bool link_is_ready(void)
+{
+    return world.now % world.extent_time == 0;
+}
+
+static void prepare_extent(struct model *model)
+{
+    uint64_t wanted = model->order.bytes[0] + model->order.bytes[1] + model->order.bytes[2];
+    if (model->order.host_bytes < EXTENT ||
+        model->books.kept_bytes + EXTENT > min_u64(wanted, SUM(model, resident))) {
+        answer(model, WIRE_DONE);
+    } else if (link_is_ready()) {
+        model->order.host_bytes -= EXTENT;
+        model->books.host_bytes += EXTENT;
+        model->books.kept_bytes += EXTENT;
+    }
 }
 
 static void evict_extent(struct model *model)
@@ -200,7 +219,10 @@ static void carry_out(struct model *model)
         drain_time = NEVER;
     uint64_t spent = world.now - model->order_at;
     if (model->stage == MOVING) {
-        evict_extent(model);
+        if (link_is_ready())
+            evict_extent(model);
+    } else if (model->order.kind == WIRE_PREPARE) {
+        prepare_extent(model);
     } else if (model->order.kind == WIRE_PROBE) {
         bool busy = model->busy || model->capturing || model->drain_time == NEVER;
         model->books.idle = busy ? 0 : world.now - model->ran_at;
@@ -311,9 +333,10 @@ void model_tick(struct model *model)
         fail_msg("a drained tenant was forgotten (seed %u)", world.seed);
 
     /* A capture goes on while a drain waits for its end. */
-    bool open = !model->drained && (model->stage == NO_ORDER || model->capturing);
+    bool open = !model->drained &&
+                (model->stage == NO_ORDER || model->capturing || model->order.kind == WIRE_PREPARE);
     if (SUM(model, swapped)) {
-        if (model->stage == NO_ORDER)
+        if (model->stage == NO_ORDER && link_is_ready())
             swap_in_extent(model);
     } else if (open && model_grows(model)) {
         try_to_grow(model);
@@ -332,6 +355,6 @@ void model_reconnect(struct model *model)
     model->inbox.count = model->outbox.count = 0;
     model->books.order_done = model->last_serial = 0;
     model->stage = NO_ORDER;
-    model->drained = model->known = false;
+    model->drained = model->known = model->paced = false;
     ask_again(model);
 }

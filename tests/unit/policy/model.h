@@ -1,4 +1,4 @@
-/* A tenant that obeys wire.h, and moves one extent a tick. It holds figures, not bytes. */
+/* A tenant that obeys wire.h, and moves an extent at a time. It holds figures, not bytes. */
 #pragma once
 
 #include "common/scale.h"
@@ -32,12 +32,16 @@ struct model {
     uint64_t drain_time;        /* NEVER: a kernel that does not end */
     const struct model *awaits; /* its kernel ends only once that one has run during a drain */
     uint64_t overhead[WORLD_GPUS];
+    uint64_t user, job; /* these take effect at world_set_terms */
+    struct wire_terms terms;
 
     /* A test reads these. */
     struct wire_report books;
-    unsigned orders[WIRE_DROP_COPIES + 1]; /* sent to it, by kind */
-    unsigned denials, shorts, refusals;    /* the last are of the driver, after a grant */
+    unsigned orders[WIRE_PREPARE + 1];  /* sent to it, by kind */
+    unsigned denials, shorts, refusals; /* the last are of the driver, after a grant */
     uint64_t ticks_run, ran_at, longest_wait;
+    bool paced;
+    char denial[WIRE_TEXT_SIZE]; /* the reason for the last */
     bool forced_done;
     char forced_error[WIRE_TEXT_SIZE];
     uint64_t forced_moved;

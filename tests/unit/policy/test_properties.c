@@ -17,7 +17,7 @@
 struct habits {
     uint64_t most_bytes; /* of one tenant on one GPU */
     unsigned grow, free, pause, overreach, guess, capture;
-    unsigned die, stop, hang, evict, foreign, restart;
+    unsigned die, stop, hang, evict, foreign, restart, terms;
 };
 
 static unsigned first_seed, seed_count;
@@ -37,6 +37,14 @@ static unsigned any_gpu(uint32_t gpus)
     return gpu;
 }
 
+static void draw_terms(struct model *model)
+{
+    model->user = world_random(3);
+    model->job = world_random(2);
+    model->terms.share = (uint32_t)world_random(5);
+    world_set_priority(model, once_in(3) ? (int)world_random(3) - 1 : WIRE_NORMAL);
+}
+
 static void add_random_model(void)
 {
     static const char *const gangs[] = {"", "", "", "a", "a", "b"};
@@ -44,6 +52,7 @@ static void add_random_model(void)
     struct model *model = world_add(gpus, gangs[world_random(COUNT_OF(gangs))]);
     model->busy = true;
     model->has_disk = true;
+    draw_terms(model);
     model->drain_time = once_in(8) ? 1500 * MILLISECOND : world_random(20 * MILLISECOND);
 }
 
@@ -92,6 +101,12 @@ static void suffer(struct model *model, const struct habits *habits)
         model->drain_time = model->drain_time == NEVER ? TICK : NEVER;
     if (once_in(habits->evict))
         world_evict(model);
+    if (once_in(habits->terms)) {
+        model->terms.paused = once_in(4);
+        draw_terms(model);
+        if (model->terms.paused)
+            world_evict(model);
+    }
     if (once_in(habits->die)) {
         world_kill(model);
         add_random_model();
@@ -135,12 +150,14 @@ static void check_all_are_served(void)
     uint64_t ran[WORLD_MODELS] = {0}, began = world.now;
     for (size_t i = 0; i < world.model_count; i++) {
         world.models[i].busy = true;
+        world.models[i].terms.paused = false;
+        world_set_terms(&world.models[i]);
         ran[i] = world.models[i].ticks_run;
     }
     for (size_t i = 0; i < world.model_count; i++)
         for (struct model *model = &world.models[i]; !model->stopped && model->ticks_run == ran[i];
              live(&(struct habits){0}, 10 * TICK))
-            CHECK(world.now < began + 150 * SECOND);
+            CHECK(world.now < began + (90 + 60 * world.model_count) * SECOND);
     evictions += orders_to_evict();
 }
 
@@ -230,21 +247,25 @@ static void serves_every_waiter_in_the_end(void **state)
         live(&(struct habits){340 * MIB, .grow = 300, .free = 2000, .pause = 2000,
                               .overreach = 9000, .guess = 9000, .capture = 10, .die = 20000,
                               .stop = 25000, .hang = 40000, .evict = 15000, .foreign = 2000,
-                              .restart = 15000},
+                              .restart = 15000, .terms = 8000},
              20 * SECOND);
         check_all_are_served();
     }
 }
 
-/* With no fault, a wait lasts no longer than a turn and a hand-over for each of the others. */
+/* Among equals, a wait lasts no longer than a turn and a hand-over for each of the others. */
 static void waits_are_bounded_among_busy_tenants(void **state)
 {
     (void)state;
     for (unsigned seed = first_seed; seed < first_seed + seed_count; seed++) {
         populate(seed);
         policy_set_turn(world.policy, 300 * MILLISECOND);
-        for (size_t i = 0; i < world.model_count; i++)
-            world.models[i].drain_time = TICK;
+        for (size_t i = 0; i < world.model_count; i++) {
+            struct model *model = &world.models[i];
+            model->drain_time = TICK;
+            model->user = model->job = model->terms.share = 0;
+            world_set_priority(model, WIRE_NORMAL);
+        }
         live(&(struct habits){.most_bytes = 200 * MIB, .grow = 50, .free = 400}, 15 * SECOND);
         for (size_t i = 0; i < world.model_count; i++)
             CHECK(world.models[i].longest_wait < world.model_count * 1200 * MILLISECOND);

@@ -13,6 +13,7 @@ static void growth_beyond_the_limit_is_denied_at_once(void **state)
     struct model *a = world_start(100 * MIB), *b = world_add(1, "");
     assert_true(world_grow(b, 0, ROOM_FOR_TWO + CONTEXT - 100 * MIB + PAGE_BYTES) <= 3 * TICK);
     assert_int_equal(b->denials, 1);
+    assert_string_equal(b->denial, "");
     assert_int_equal(a->last_serial, 0);
 }
 
@@ -42,6 +43,7 @@ static void with_nowhere_to_spill_growth_is_denied_after_ten_seconds(void **stat
     assert_true(world_grow(small, 0, 20 * MIB) <= 3 * TICK);
     assert_in_range(world_await(b), 9900 * MILLISECOND, 10200 * MILLISECOND);
     assert_int_equal(b->denials, 1);
+    assert_non_null(strstr(b->denial, "no RAM to spill into"));
     assert_int_equal(a->orders[WIRE_EVICT] + small->orders[WIRE_EVICT], 0);
 }
 
@@ -86,6 +88,27 @@ static void a_stopped_holder_is_stuck_until_it_continues(void **state)
     assert_int_equal(waiter->books.gpus[0].spilled, 0);
 }
 
+static void a_guess_waits_ten_seconds_for_a_stuck_holder(void **state)
+{
+    (void)state;
+    struct model *holder = world_start(ROOM_FOR_TWO), *guesser = world_add(1, "");
+    holder->stopped = true;
+    uint64_t began = world.now;
+    for (int tries = 0; tries < 3 && !guesser->denials; tries++) {
+        model_guess(guesser, 0, 20 * MIB);
+        world_await(guesser);
+    }
+    assert_in_range(world.now - began, 9900 * MILLISECOND, 10200 * MILLISECOND);
+    assert_non_null(strstr(guesser->denial, "stuck"));
+
+    world_run(2 * SECOND);
+    model_guess(guesser, 0, 20 * MIB);
+    world_run(3 * SECOND);
+    holder->stopped = false;
+    assert_true(world_await(guesser) < 500 * MILLISECOND);
+    assert_int_equal(guesser->denials, 1);
+}
+
 static void an_endless_kernel_is_stuck_after_three_drains_and_is_tried_slowly(void **state)
 {
     (void)state;
@@ -113,9 +136,12 @@ static void a_waiter_that_is_stopped_gets_nothing_and_blocks_nobody(void **state
     (void)state;
     struct model *holder = world_start(LARGE), *stopped = world_add(1, "");
     struct model *next = world_add(1, "");
+    world_set_priority(holder, WIRE_HIGH);
     model_grow(stopped, 0, LARGE);
     world_run(10 * TICK);
     stopped->stopped = true;
+    world_run(500 * MILLISECOND);
+    world_set_priority(holder, WIRE_NORMAL);
     assert_true(world_grow(next, 0, LARGE) < 5 * SECOND);
     assert_int_equal(stopped->granted[0] + next->shorts + holder->shorts, 0);
 }
@@ -248,6 +274,7 @@ int main(void)
         WORLD_TEST(with_nowhere_to_spill_growth_is_denied_after_ten_seconds),
         WORLD_TEST(a_guess_gets_what_neighbours_can_give_and_is_denied_after_that),
         WORLD_TEST(a_stopped_holder_is_stuck_until_it_continues),
+        WORLD_TEST(a_guess_waits_ten_seconds_for_a_stuck_holder),
         WORLD_TEST(an_endless_kernel_is_stuck_after_three_drains_and_is_tried_slowly),
         WORLD_TEST(a_long_kernel_is_caught_by_a_longer_deadline),
         WORLD_TEST(a_waiter_that_is_stopped_gets_nothing_and_blocks_nobody),

@@ -116,7 +116,8 @@ static void short_pauses_stop_costing_the_turn_but_two_seconds_always_do(void **
         for (int tick = 0; tick < 600; tick++, world_run(TICK))
             other->busy = other->books.gpus[0].swapped > 0;
     }
-    assert_int_equal(loader->books.evictions, 1);
+    /* Once for the newcomer, and once to learn how long its pauses are. */
+    assert_int_equal(loader->books.evictions, 2);
     assert_true(world_await(other) < 1600 * MILLISECOND);
 }
 
@@ -144,12 +145,14 @@ static void nobody_is_evicted_until_all_can_be_had(void **state)
     idle->busy = false;
     world_run(3 * SECOND);
     struct model *busy = world_start(LARGE), *waiter = world_add(1, "");
+    world_set_priority(busy, WIRE_HIGH);
     model_grow(waiter, 0, 400 * MIB);
     world_run(900 * MILLISECOND);
     assert_int_equal(idle->orders[WIRE_EVICT] + busy->orders[WIRE_EVICT], 0);
     assert_in_range(busy->orders[WIRE_PROBE], 900 / 50, 900 / 20);
     assert_int_equal(world_view(waiter).state, POLICY_WAITING);
     assert_true(policy_waits_for(waiter->tenant, busy->tenant));
+    world_set_priority(busy, WIRE_NORMAL);
     assert_true(world_await(waiter) < 300 * MILLISECOND);
 }
 
@@ -160,8 +163,11 @@ static void a_holder_grows_first_but_gets_no_longer_turn(void **state)
     idle->busy = false;
     world_run(3 * SECOND);
     struct model *holder = world_start(LARGE), *waiter = world_add(1, "");
-    model_grow(waiter, 0, 400 * MIB);
+    waiter->busy = true;
+    world_grow(waiter, 0, 300 * MIB);
+    world_await(holder);
     world_run(700 * MILLISECOND);
+    assert_true(model_waits(waiter));
     assert_true(world_grow(holder, 0, 100 * MIB) < 100 * MILLISECOND);
     assert_true(world_await(waiter) < 450 * MILLISECOND);
 }
@@ -169,12 +175,13 @@ static void a_holder_grows_first_but_gets_no_longer_turn(void **state)
 static void a_later_waiter_that_fits_runs_unprotected(void **state)
 {
     (void)state;
-    world_start(LARGE);
-    struct model *early = world_add(1, "");
+    struct model *holder = world_start(LARGE), *early = world_add(1, "");
+    world_set_priority(holder, WIRE_HIGH);
     model_grow(early, 0, 460 * MIB);
     world_run(800 * MILLISECOND);
     struct model *late = world_start(100 * MIB);
     assert_true(model_waits(early));
+    world_set_priority(holder, WIRE_NORMAL);
     assert_true(world_await(early) < 400 * MILLISECOND);
     assert_int_equal(late->books.evictions, 1);
 }

@@ -68,6 +68,7 @@ static void check_card(unsigned gpu)
 static void on_grant(void *owner, const struct wire_grant *grant)
 {
     struct model *model = owner;
+    assert_false(model->terms.paused);
     for (unsigned gpu = 0; gpu < WORLD_GPUS; gpu++) {
         assert_int_equal(grant->bytes[gpu] % PAGE_BYTES, 0);
         model->granted[gpu] += grant->bytes[gpu];
@@ -103,6 +104,13 @@ static void on_evicted(void *owner, uint64_t moved, const char *error)
     model->forced_done = true;
     model->forced_moved = moved;
     snprintf(model->forced_error, sizeof(model->forced_error), "%s", error ? error : "");
+}
+
+static void on_pace(void *owner, bool on)
+{
+    struct model *model = owner;
+    assert_true(model->paced != on);
+    model->paced = on;
 }
 
 static uint64_t host_spare(void *owner)
@@ -193,7 +201,7 @@ uint64_t world_grow(struct model *model, unsigned gpu, uint64_t bytes)
 void world_restart(bool replaced)
 {
     static const struct policy_outlet outlet = {on_grant,   on_verdict, on_order,
-                                                on_evicted, host_spare, NULL};
+                                                on_evicted, host_spare, on_pace};
     if (world.policy)
         policy_destroy(world.policy);
     for (EACH_MODEL(model))
@@ -210,6 +218,20 @@ void world_connect(struct model *model)
     model_reconnect(model);
     model->tenant = policy_join(world.policy, model, 1, model->gang, model->gpus, world.now);
     assert_non_null(model->tenant);
+    world_set_terms(model);
+}
+
+void world_set_terms(struct model *model)
+{
+    policy_set_terms(world.policy, model->tenant, model->user, model->job, &model->terms,
+                     world.now);
+    world.eventful = true;
+}
+
+void world_set_priority(struct model *model, enum wire_priority priority)
+{
+    model->terms.priority = priority;
+    world_set_terms(model);
 }
 
 struct model *world_add(uint32_t gpus, const char *gang)
@@ -278,6 +300,7 @@ int world_open(void **state)
         world.models[i].alive = false;
     memset(world.lingering, 0, sizeof(world.lingering));
     world.now = 1000 * SECOND;
+    world.extent_time = TICK;
     world.host_ram = 64 * GIB;
     world.settings = (struct policy_settings){.turn = SECOND, .host_budget = UINT64_MAX};
     world_seed(0);

@@ -20,6 +20,7 @@ extern struct world {
     /* A test sets these. */
     uint64_t foreign[WORLD_GPUS];
     uint64_t host_ram;
+    uint64_t extent_time; /* to move one, in whole ticks */
     uint64_t most_delay;  /* of a message */
     uint64_t linger_time; /* of a dead tenant's memory */
     bool unlisted;        /* the driver's pids do not match */
@@ -56,6 +57,8 @@ void world_connect(struct model *model);
 struct model *world_add(uint32_t gpus, const char *gang);
 /* A busy tenant of no gang, once it has been given `bytes` on GPU 0. */
 struct model *world_start(uint64_t bytes);
+void world_set_terms(struct model *model);
+void world_set_priority(struct model *model, enum wire_priority priority);
 void world_kill(struct model *model);
 void world_evict(struct model *model);
 

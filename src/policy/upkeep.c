@@ -1,0 +1,114 @@
+#include "policy/upkeep.h"
+
+#include "policy/census.h"
+#include "policy/host.h"
+#include "policy/orders.h"
+
+/* With less of a turn left, a preparation could be in the eviction's way. */
+#define PREPARE_TIME SECOND
+#define LOOK_PERIOD SECOND
+#define KEEP_TIME (30 * SECOND)
+/* A drop stops the program for a drain, so one that failed is not soon repeated. */
+#define DROP_PERIOD (10 * SECOND)
+
+static void prepare(struct policy *policy, struct policy_tenant *tenant, uint64_t left[MAX_GPUS])
+{
+    uint64_t bytes[MAX_GPUS] = {0}, sum = 0;
+    for (EACH_GPU(gpu, tenant->used)) {
+        const struct holding *holding = &tenant->gpus[gpu];
+        if (left[gpu])
+            bytes[gpu] = min_u64(holding->resident - holding->fixed,
+                                 left[gpu] + scale_headroom(policy->ledgers[gpu].total));
+        left[gpu] = less_u64(left[gpu], bytes[gpu]);
+        sum += bytes[gpu];
+    }
+    if (tenant->prepared || !orders_can_send(tenant) || tenant->kept_bytes >= sum / 4 * 3)
+        return;
+    tenant->prepared = true;
+    uint64_t allowance = sum - tenant->kept_bytes + host_slack(policy, tenant);
+    if (host_spare(policy, tenant) / 2 >= allowance)
+        orders_prepare(policy, tenant, bytes, allowance);
+}
+
+void upkeep_prepare(struct policy *policy, const struct gang *waiter, uint64_t left[MAX_GPUS])
+{
+    struct gang *gang;
+    TAILQ_FOREACH (gang, &policy->gangs, in_policy) {
+        bool in_the_way = false;
+        for (EACH_GPU(gpu, gang->census.holds))
+            in_the_way |= left[gpu] > 0;
+        if (gang == waiter || !in_the_way || gang->safe_until <= policy->now + PREPARE_TIME)
+            continue;
+        struct policy_tenant *member;
+        TAILQ_FOREACH (member, &gang->members, in_gang)
+            prepare(policy, member, left);
+    }
+}
+
+void upkeep_pace(struct policy *policy)
+{
+    /* By a holder's priority: the GPUs that may be taken from it at short notice. */
+    uint32_t threatened[PRIORITIES] = {0};
+    const struct gang *gang;
+    if (!policy->outlet.pace)
+        return;
+    TAILQ_FOREACH (gang, &policy->gangs, in_policy)
+        for (unsigned priority = 0; priority < PRIORITIES; priority++)
+            if (!gang->census.paused && (!gang->census.hungry || gang->priority > priority))
+                threatened[priority] |= gang->census.swapped;
+
+    struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
+        gang = tenant->gang;
+        bool on = !gang->census.swapped && (gang->census.holds & threatened[gang->priority]);
+        if (on != tenant->paced)
+            policy->outlet.pace(tenant->owner, on);
+        tenant->paced = on;
+    }
+}
+
+static bool is_needless(const struct policy *policy, const struct policy_tenant *tenant)
+{
+    for (EACH_GPU(gpu, tenant->used))
+        if (policy->now < policy->ledgers[gpu].crowded_at + KEEP_TIME)
+            return false;
+    return true;
+}
+
+static void look_at_copies(struct policy *policy, struct policy_tenant *tenant)
+{
+    const struct census *census = &tenant->gang->census;
+    tenant->look_at = policy->now + LOOK_PERIOD;
+    if (census->stuck || census->capturing || census->opening || (tenant->used & policy->busy))
+        return;
+    if (is_needless(policy, tenant))
+        tenant->prepared = false;
+    else if (policy->outlet.host_spare(tenant->owner) >= min_u64(tenant->kept_bytes / 8, GIB))
+        return;
+    tenant->look_at = policy->now + DROP_PERIOD;
+    orders_send(policy, tenant, WIRE_DROP_COPIES, NULL);
+}
+
+void upkeep_copies(struct policy *policy, uint32_t wanted)
+{
+    uint32_t crowded = wanted;
+    const struct gang *gang;
+    TAILQ_FOREACH (gang, &policy->gangs, in_policy)
+        crowded |= gang->census.swapped;
+    for (EACH_GPU(gpu, crowded | policy->crowded))
+        policy->ledgers[gpu].crowded_at = policy->now;
+    policy->crowded = crowded;
+
+    /* Measuring the host is dear, so one decision does it for one tenant. */
+    bool looked = false;
+    struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
+        if (!tenant->kept_bytes || !orders_can_send(tenant))
+            continue;
+        if (!looked && policy->now >= tenant->look_at) {
+            look_at_copies(policy, tenant);
+            looked = true;
+        }
+        policy_wake_at(policy, max_u64(tenant->look_at, policy->now + MILLISECOND));
+    }
+}
