@@ -1,6 +1,6 @@
 /*
  * The demo's program: an ordinary user of the driver, which knows nothing of cotenant. It takes
- * its memory in two parts, shifts the contents around for a few seconds, and checks every byte.
+ * its memory in two parts, shifts the contents around many times, and checks every byte.
  *
  *   demo-job                      prints the GPU's free bytes and its name
  *   demo-job NAME BYTES FOLDER    does the work; files in FOLDER let the demo set the pace
@@ -17,7 +17,7 @@
 /* Two first parts fit on the card together, and then neither second part does. */
 #define STRIPES 100
 #define FIRST_STRIPES 70
-#define WORK_TIME (3 * SECOND)
+#define COPIES 2000
 #define EXIT_OUT_OF_MEMORY 3
 
 static const char *name = "demo-job";
@@ -74,17 +74,15 @@ static void fill(size_t begin, size_t end)
 }
 
 /* Nothing is written anew, so a byte that is lost on the way stays wrong. */
-static size_t shift_stripes(void)
+static void shift_stripes(void)
 {
-    size_t step = 0;
-    for (uint64_t end = clock_now() + WORK_TIME; step < STRIPES || clock_now() < end; step++) {
+    for (size_t step = 0; step < COPIES; step++) {
         size_t to = step % STRIPES;
         size_t from = (step + 1) % STRIPES;
         CHECK(cuMemcpyDtoD, stripe(to), stripe(from), stripe_bytes);
         check(cuCtxSynchronize(), "cuCtxSynchronize");
         expected[to] = expected[from];
     }
-    return step;
 }
 
 static bool stripe_is_right(size_t index)
@@ -113,14 +111,14 @@ static int work(void)
     meet("second");
     check(second, "cuMemAlloc");
 
-    size_t copies = shift_stripes();
+    shift_stripes();
     for (size_t i = 0; i < STRIPES; i++) {
         if (!stripe_is_right(i)) {
             printf("  %s: stripe %zu holds wrong bytes\n", name, i);
             return EXIT_FAILURE;
         }
     }
-    printf("  %s: finished %zu copies, and every byte is right\n", name, copies);
+    printf("  %s: finished %d copies, and every byte is right\n", name, COPIES);
     return EXIT_SUCCESS;
 }
 

@@ -65,10 +65,23 @@ void cli_wrong_usage(const struct argp_state *state, const char *format, ...)
     exit(CLI_WRONG_USAGE);
 }
 
+static error_t parse_help(int key, char *word, struct argp_state *state)
+{
+    (void)word;
+    if (key != 'h')
+        return ARGP_ERR_UNKNOWN;
+    argp_state_help(state, state->out_stream, ARGP_HELP_STD_HELP);
+    return 0;
+}
+
 void cli_parse(const struct argp *argp, int argc, char **argv, void *input)
 {
+    static const struct argp_option options[] = {{.key = 'h', .flags = OPTION_HIDDEN}, {0}};
+    static const struct argp help = {.options = options, .parser = parse_help};
+    const struct argp_child children[] = {{.argp = argp}, {.argp = &help}, {0}};
+    const struct argp both = {.children = children};
     argp_err_exit_status = CLI_WRONG_USAGE;
-    error_t error = argp_parse(argp, argc, argv, ARGP_IN_ORDER, NULL, input);
+    error_t error = argp_parse(&both, argc, argv, ARGP_IN_ORDER, NULL, input);
     if (error) {
         cli_error("cannot read the arguments: %s", strerror(error));
         exit(CLI_FAILED);

@@ -18,11 +18,13 @@ enum cli_exit {
 
 /* Each gets the words from its own name on, and returns the exit status. */
 int evict_main(int argc, char **argv);
+int pause_main(int argc, char **argv);
+int resume_main(int argc, char **argv);
 int run_main(int argc, char **argv);
 int set_main(int argc, char **argv);
 int status_main(int argc, char **argv);
 
-/* Like argp_parse, but leaves the words in order and exits on any error. */
+/* Like argp_parse, but leaves the words in order, knows -h and exits on any error. */
 void cli_parse(const struct argp *argp, int argc, char **argv, void *input);
 
 void cli_error(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -25,8 +25,13 @@ bool control_open(struct control *control, enum control_need need)
         cli_error("%s", runtime->error);
         return false;
     }
-    control->fd = need == CONTROL_STARTED ? runtime_connect_or_start(runtime, RUNTIME_CONTROL)
-                                          : runtime_connect(runtime, RUNTIME_CONTROL);
+    control->fd = runtime_connect(runtime, RUNTIME_CONTROL);
+    control->daemon_ended = control->fd < 0 && errno == ECONNREFUSED;
+    if (control->fd < 0 && runtime_nobody_listens(errno) &&
+        (need == CONTROL_STARTED || (need == CONTROL_RUNNING && control->daemon_ended))) {
+        need = CONTROL_STARTED;
+        control->fd = runtime_connect_or_start(runtime, RUNTIME_CONTROL);
+    }
     if (control->fd >= 0)
         return true;
 

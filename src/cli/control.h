@@ -7,13 +7,14 @@
 
 enum control_need {
     CONTROL_OPTIONAL, /* without a daemon, `fd` is -1 */
-    CONTROL_RUNNING,  /* without one, it is an error */
+    CONTROL_RUNNING,  /* without one, it is an error, but one that has ended is replaced */
     CONTROL_STARTED,  /* without one, it is started */
 };
 
 struct control {
     struct runtime runtime;
     int fd;
+    bool daemon_ended; /* it left its socket, so it may have left tenants too */
 };
 
 bool control_open(struct control *control, enum control_need need);

@@ -40,19 +40,38 @@ static void display_gpus(const json_t *gpus)
     table_finish(&table);
 }
 
+static void display_settings(const json_t *snapshot)
+{
+    printf("Turn: %s. Reserve:", json_is_number(json_object_get(snapshot, "turn_seconds"))
+                                     ? field_seconds(snapshot, "turn_seconds").text
+                                     : "auto");
+    bool any = false;
+    size_t i;
+    const json_t *gpu;
+    json_array_foreach (json_object_get(snapshot, "gpus"), i, gpu) {
+        if (!json_integer_value(json_object_get(gpu, "reserve_bytes")))
+            continue;
+        printf("%s %s on GPU %s", any ? "," : "", field_size(gpu, "reserve_bytes").text,
+               field_count(gpu, "index").text);
+        any = true;
+    }
+    puts(any ? "." : " none.");
+}
+
 /* A tenant has a row for each GPU that it uses; what is not per GPU stands in the first. */
 static void add_tenant_row(struct table *table, const json_t *tenant, size_t row,
                            const json_t *gpus)
 {
     static const char *const sizes[] = {"resident_bytes", "swapped_bytes", "spilled_bytes",
                                         "overhead_bytes"};
-    static const char *const texts[] = {"job", "job_id", "user", "state"};
+    static const char *const texts[] = {"job", "job_id", "user", "state", "priority"};
     const json_t *holding = json_array_get(json_object_get(tenant, "gpus"), row);
     const json_t *gpu = find(gpus, "uuid", json_object_get(holding, "uuid"));
 
     table_add(table, row ? "" : field_count(tenant, "pid").text);
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         table_add(table, row ? "" : field_text(tenant, texts[i]));
+    table_add(table, row ? "" : field_count(tenant, "share").text);
     table_add(table, holding ? field_count(gpu, "index").text : "-");
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         table_add(table, holding ? field_size(holding, sizes[i]).text : "-");
@@ -63,9 +82,10 @@ static void add_tenant_row(struct table *table, const json_t *tenant, size_t row
 static void display_tenants(const json_t *tenants, const json_t *gpus)
 {
     static const struct table_column columns[] = {
-        {"PID", true},     {"JOB", false},     {"ID", false},       {"USER", false},
-        {"STATE", false},  {"GPU", true},      {"RESIDENT", true},  {"SWAPPED", true},
-        {"SPILLED", true}, {"OVERHEAD", true}, {"EVICTIONS", true}, {"WAITED", true},
+        {"PID", true},       {"JOB", false},      {"ID", false},     {"USER", false},
+        {"STATE", false},    {"PRIORITY", false}, {"SHARE", true},   {"GPU", true},
+        {"RESIDENT", true},  {"SWAPPED", true},   {"SPILLED", true}, {"OVERHEAD", true},
+        {"EVICTIONS", true}, {"WAITED", true},
     };
     struct table table = table_make(columns, COUNT_OF(columns));
     size_t i;
@@ -120,13 +140,20 @@ void display_snapshot(const json_t *snapshot)
 {
     const json_t *gpus = json_object_get(snapshot, "gpus");
     const json_t *tenants = json_object_get(snapshot, "tenants");
+    bool has_daemon = json_is_integer(json_object_get(snapshot, "daemon_pid"));
     display_gpus(gpus);
+    if (has_daemon)
+        display_settings(snapshot);
     putchar('\n');
     if (json_array_size(tenants)) {
         display_tenants(tenants, gpus);
         display_waits(tenants);
-    } else if (json_is_integer(json_object_get(snapshot, "daemon_pid"))) {
+    } else if (has_daemon) {
         cli_print("No tenants. The daemon's pid is %s.", field_count(snapshot, "daemon_pid").text);
+    } else if (json_is_true(json_object_get(snapshot, "daemon_ended"))) {
+        cli_print(
+            "The daemon has ended. Any tenants that it had count as foreign until one starts.");
+        cli_print("The next `cotenant run`, or a tenant that needs memory, starts one.");
     } else {
         cli_print("No tenants and no daemon. The first `cotenant run -- COMMAND` starts one.");
     }

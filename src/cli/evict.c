@@ -1,25 +1,14 @@
-/* cotenant evict */
+/* cotenant evict, pause and resume */
 #include "cli/cli.h"
 #include "cli/control.h"
 #include "cli/field.h"
-
-#include <string.h>
-
-#define HINT "type: cotenant evict WHO, with a pid, a job's id or a job's name from cotenant status"
-#define LONGEST_WHO 1024
+#include "cli/who.h"
 
 static error_t parse(int key, char *word, struct argp_state *state)
 {
-    json_t **fields = state->input;
-    if (key == ARGP_KEY_NO_ARGS || (key == ARGP_KEY_ARG && !*word))
-        cli_wrong_usage(state, "whom to evict is missing; " HINT);
-    if (key != ARGP_KEY_ARG)
+    if (key != ARGP_KEY_ARG && key != ARGP_KEY_NO_ARGS)
         return ARGP_ERR_UNKNOWN;
-    if (*fields)
-        cli_wrong_usage(state, "unexpected '%s'; " HINT, word);
-    *fields = strlen(word) <= LONGEST_WHO ? json_pack("{ss}", "who", word) : NULL;
-    if (!*fields)
-        cli_wrong_usage(state, "that name is too long, or is not UTF-8; " HINT);
+    who_add(state, state->input, word);
     return 0;
 }
 
@@ -41,23 +30,18 @@ static void display_eviction(const json_t *tenant)
                   field_size(tenant, "overhead_bytes").text);
 }
 
-int evict_main(int argc, char **argv)
+static int ask(const char *command, const char *help, int argc, char **argv)
 {
-    static const struct argp argp = {
-        .parser = parse,
-        .args_doc = "WHO",
-        .doc = "Moves a tenant's memory to the host now. Its next GPU call brings it back.\v"
-               "WHO is a tenant's pid, a job's id or a job's name, as cotenant status shows them.",
-    };
-    json_t *fields = NULL;
-    cli_parse(&argp, argc, argv, &fields);
+    const struct argp argp = {.parser = parse, .args_doc = "WHO", .doc = help};
+    json_t *fields = cli_allocated(json_object());
+    cli_parse(&argp, argc, argv, fields);
 
     struct control control;
     if (!control_open(&control, CONTROL_RUNNING)) {
         json_decref(fields);
         return CLI_FAILED;
     }
-    json_t *reply = control_ask_patiently(&control, "evict", fields);
+    json_t *reply = control_ask_patiently(&control, command, fields);
     if (!reply)
         return CLI_FAILED;
     size_t i;
@@ -66,4 +50,25 @@ int evict_main(int argc, char **argv)
         display_eviction(tenant);
     json_decref(reply);
     return CLI_DONE;
+}
+
+int evict_main(int argc, char **argv)
+{
+    return ask(
+        "evict",
+        "Moves a tenant's memory to the host now. Its next GPU call brings it back.\v" WHO_HELP,
+        argc, argv);
+}
+
+int pause_main(int argc, char **argv)
+{
+    return ask("pause",
+               "Moves a tenant's memory to the host now. Its GPU calls wait until it is "
+               "resumed.\v" WHO_HELP,
+               argc, argv);
+}
+
+int resume_main(int argc, char **argv)
+{
+    return ask("resume", "Lets a paused tenant run again.\v" WHO_HELP, argc, argv);
 }

@@ -33,5 +33,5 @@ struct units_text field_seconds(const json_t *object, const char *key)
     double nanoseconds = json_number_value(value) * (double)SECOND;
     if (!json_is_number(value) || nanoseconds < 0 || nanoseconds >= (double)NEVER)
         return (struct units_text){UNKNOWN};
-    return units_duration((uint64_t)nanoseconds);
+    return units_duration(nanoseconds + 0.5 < (double)MILLISECOND ? 0 : (uint64_t)nanoseconds);
 }

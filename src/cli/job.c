@@ -3,6 +3,7 @@
 #include "cli/cli.h"
 #include "common/log.h"
 #include "common/path.h"
+#include "common/terms.h"
 #include "common/units.h"
 #include "common/wire.h"
 
@@ -29,6 +30,16 @@ static const char *check_size(char *value)
     return units_parse_size(value, 0, &(uint64_t){0});
 }
 
+static const char *check_priority(char *value)
+{
+    return terms_parse_priority(value, &(int32_t){0});
+}
+
+static const char *check_share(char *value)
+{
+    return terms_parse_share(value, &(uint32_t){0});
+}
+
 /* Made absolute, since the job may change its folder before it swaps. */
 static const char *check_folder(char *value)
 {
@@ -53,6 +64,10 @@ static const struct setting {
     const char *help;
 } settings[] = {
     SETTING("name", "NAME", NAME_VARIABLE, check_name, "The job's name; default: the command's"),
+    SETTING("priority", "high|normal|low", "COTENANT_PRIORITY", check_priority,
+            "Who gets contested memory first; default: normal"),
+    SETTING("share", "N", "COTENANT_SHARE", check_share,
+            "Its weight among equals, from 1 to 1000; default: 1"),
     SETTING("gang", "NAME", "COTENANT_GANG", check_name,
             "Your tenants with the same gang name run together"),
     SETTING("host-memory", "SIZE", "COTENANT_HOST_MEMORY", check_size,
@@ -116,6 +131,11 @@ static void check_log_level(const struct argp_state *state)
 static error_t parse(int key, char *word, struct argp_state *state)
 {
     if (key >= FIRST_KEY && key < FIRST_KEY + (int)COUNT_OF(settings)) {
+        const struct setting *setting = &settings[key - FIRST_KEY];
+        /* getopt takes any next word for the value, even "--" or another option. */
+        if (word == state->argv[state->next - 1] && strncmp(word, "--", 2) == 0)
+            cli_wrong_usage(state, "--%s lacks its value; type: --%s %s", setting->option,
+                            setting->option, setting->argument);
         given[key - FIRST_KEY] = word;
         return 0;
     }

@@ -15,7 +15,9 @@ static const struct command {
     {"run", "Run a command that shares the GPUs with others", run_main},
     {"status", "Show the GPUs and their tenants", status_main},
     {"evict", "Move a tenant's memory to the host now", evict_main},
-    {"set", "Change the daemon's settings", set_main},
+    {"pause", "Evict a tenant, and keep it out until it is resumed", pause_main},
+    {"resume", "Let a paused tenant run again", resume_main},
+    {"set", "Change a running job, or the daemon", set_main},
 };
 
 struct choice {
@@ -71,8 +73,15 @@ int main(int argc, char **argv)
         .args_doc = "COMMAND [ARGUMENT...]",
         .doc = "Lets CUDA programs share GPUs, each as if it had the whole card.\v"
                "Start with:  cotenant run -- python train.py\n"
-               "Each command has its own --help.",
+               "More on a command:  cotenant help COMMAND",
     };
+    /* "help run" is "run --help". */
+    if (argc > 1 && strcmp(argv[1], "help") == 0) {
+        static char option[] = "--help";
+        argc = argc > 2 ? 3 : 2;
+        argv[1] = argv[argc - 1];
+        argv[argc - 1] = option;
+    }
     struct choice choice;
     cli_parse(&argp, argc, argv, &choice);
 

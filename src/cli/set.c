@@ -1,25 +1,74 @@
 /* cotenant set */
 #include "cli/cli.h"
 #include "cli/control.h"
-#include "common/units.h"
+#include "cli/who.h"
+#include "common/terms.h"
+#include "common/tuning.h"
 
-#include <strings.h>
-
-#define HINT "type: cotenant set --turn 30s, or cotenant set --turn auto"
+#define DAEMON_HINT "cotenant set --turn 30s --reserve 1G"
+#define JOB_HINT "cotenant set WHO --priority high --share 2"
 
 enum {
-    OPTION_TURN = 0x100
+    OPTION_TURN = 0x100,
+    OPTION_RESERVE,
+    OPTION_PRIORITY,
+    OPTION_SHARE,
 };
 
-static json_t *read_turn(const struct argp_state *state, const char *word)
+static void add_turn(const struct argp_state *state, json_t *fields, const char *word)
 {
-    if (strcasecmp(word, "auto") == 0)
-        return json_null();
     uint64_t turn;
-    const char *refusal = units_parse_duration(word, &turn);
+    const char *refusal = tuning_parse_turn(word, &turn);
     if (refusal)
         cli_wrong_usage(state, "bad --turn '%s': %s, or auto", word, refusal);
-    return json_real((double)turn / (double)SECOND);
+    json_object_set_new(fields, "turn_seconds",
+                        turn ? json_real((double)turn / (double)SECOND) : json_null());
+}
+
+static void add_reserve(const struct argp_state *state, json_t *fields, const char *word)
+{
+    struct tuning_reserve reserve;
+    const char *refusal = tuning_parse_reserve(word, &reserve);
+    if (refusal)
+        cli_wrong_usage(state, "bad --reserve '%s': %s", word, refusal);
+    json_object_del(fields, "reserve_bytes");
+    json_object_del(fields, "reserve_percent");
+    if (reserve.percent > 0)
+        json_object_set_new(fields, "reserve_percent", json_real(reserve.percent));
+    else
+        json_object_set_new(fields, "reserve_bytes", json_integer((json_int_t)reserve.bytes));
+}
+
+static void add_priority(const struct argp_state *state, json_t *fields, const char *word)
+{
+    int32_t priority;
+    const char *refusal = terms_parse_priority(word, &priority);
+    if (refusal)
+        cli_wrong_usage(state, "bad --priority '%s': %s", word, refusal);
+    json_object_set_new(fields, "priority", json_string(terms_priority_name(priority)));
+}
+
+static void add_share(const struct argp_state *state, json_t *fields, const char *word)
+{
+    uint32_t share;
+    const char *refusal = terms_parse_share(word, &share);
+    if (refusal)
+        cli_wrong_usage(state, "bad --share '%s': %s", word, refusal);
+    json_object_set_new(fields, "share", json_integer(share));
+}
+
+static void check_combination(const struct argp_state *state, const json_t *fields)
+{
+    size_t who = json_object_get(fields, "who") != NULL;
+    size_t of_job = (size_t)(json_object_get(fields, "priority") != NULL) +
+                    (json_object_get(fields, "share") != NULL);
+    size_t of_daemon = json_object_size(fields) - who - of_job;
+    if (!of_job && !of_daemon)
+        cli_wrong_usage(state, "nothing to set; type: " DAEMON_HINT ", or " JOB_HINT);
+    if (of_job && !who)
+        cli_wrong_usage(state, "--priority and --share need a job; type: " JOB_HINT);
+    if (of_daemon && who)
+        cli_wrong_usage(state, "--turn and --reserve are not a job's; type: " DAEMON_HINT);
 }
 
 static error_t parse(int key, char *word, struct argp_state *state)
@@ -27,13 +76,22 @@ static error_t parse(int key, char *word, struct argp_state *state)
     json_t *fields = state->input;
     switch (key) {
     case OPTION_TURN:
-        json_object_set_new(fields, "turn_seconds", read_turn(state, word));
+        add_turn(state, fields, word);
+        return 0;
+    case OPTION_RESERVE:
+        add_reserve(state, fields, word);
+        return 0;
+    case OPTION_PRIORITY:
+        add_priority(state, fields, word);
+        return 0;
+    case OPTION_SHARE:
+        add_share(state, fields, word);
         return 0;
     case ARGP_KEY_ARG:
-        cli_wrong_usage(state, "unexpected '%s'; " HINT, word);
+        who_add(state, fields, word);
+        return 0;
     case ARGP_KEY_END:
-        if (json_object_size(fields) == 0)
-            cli_wrong_usage(state, "nothing to set; " HINT);
+        check_combination(state, fields);
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -43,27 +101,44 @@ static error_t parse(int key, char *word, struct argp_state *state)
 int set_main(int argc, char **argv)
 {
     static const struct argp_option options[] = {
+        {.doc = "Of a job:"},
+        {.name = "priority",
+         .key = OPTION_PRIORITY,
+         .arg = "high|normal|low",
+         .doc = "Who gets contested memory first"},
+        {.name = "share",
+         .key = OPTION_SHARE,
+         .arg = "N",
+         .doc = "Its weight among equals, from 1 to 1000"},
+        {.doc = "Of the daemon:"},
         {.name = "turn",
          .key = OPTION_TURN,
          .arg = "auto|DURATION",
-         .doc = "How long a busy tenant keeps contested memory, such as 500ms or 30s. "
+         .doc = "How long a busy tenant keeps contested memory, from 1ms to 24h. "
                 "auto makes the measured hand-over a small part of a turn"},
+        {.name = "reserve",
+         .key = OPTION_RESERVE,
+         .arg = "none|SIZE",
+         .doc = "What is kept free on each GPU for foreign programs, such as 1G or 10%"},
         {0},
     };
     static const struct argp argp = {
         .options = options,
         .parser = parse,
-        .doc = "Changes the daemon's settings until it ends. Starts a daemon if none answers.",
+        .args_doc = "[WHO]",
+        .doc = "Changes a running job. Without WHO, changes the daemon until it ends, and starts "
+               "one if none answers.\v" WHO_HELP,
     };
     json_t *fields = cli_allocated(json_object());
     cli_parse(&argp, argc, argv, fields);
 
+    bool of_job = json_object_get(fields, "who") != NULL;
     struct control control;
-    if (!control_open(&control, CONTROL_STARTED)) {
+    if (!control_open(&control, of_job ? CONTROL_RUNNING : CONTROL_STARTED)) {
         json_decref(fields);
         return CLI_FAILED;
     }
-    json_t *reply = control_ask(&control, "set", fields);
+    json_t *reply = control_ask(&control, of_job ? "set-job" : "set", fields);
     int status = reply ? CLI_DONE : CLI_FAILED;
     json_decref(reply);
     return status;

@@ -4,15 +4,20 @@
 #include "cli/control.h"
 #include "gpus/gpus.h"
 
-static json_t *take_unmanaged(void)
+static json_t *take_unmanaged(bool daemon_ended)
 {
     const char *problem = gpus_open();
     if (problem) {
         cli_error("%s", problem);
         return NULL;
     }
-    return cli_allocated(json_pack("{si sn so s[]}", "version", 1, "daemon_pid", "gpus",
-                                   gpus_describe_unmanaged(), "tenants"));
+    json_t *gpus = gpus_describe_unmanaged(), *gpu;
+    size_t i;
+    json_array_foreach (gpus, i, gpu)
+        json_object_set_new(gpu, "reserve_bytes", json_integer(0));
+    return cli_allocated(json_pack("{si sn sb sn so s[]}", "version", 1, "daemon_pid",
+                                   "daemon_ended", daemon_ended, "turn_seconds", "gpus", gpus,
+                                   "tenants"));
 }
 
 json_t *snapshot_take(void)
@@ -21,7 +26,7 @@ json_t *snapshot_take(void)
     if (!control_open(&control, CONTROL_OPTIONAL))
         return NULL;
     if (control.fd < 0)
-        return take_unmanaged();
+        return take_unmanaged(control.daemon_ended);
 
     json_t *reply = control_ask(&control, "status", NULL);
     json_t *snapshot = json_object_get(reply, "status");

@@ -120,12 +120,22 @@ static uint64_t size_unit(const struct term *term)
     return 0;
 }
 
+bool units_is_zero_size(const char *text)
+{
+    struct term term;
+    enum refusal refusal = read_term(&text, &term);
+    if (refusal != NO_UNIT && (refusal || *text || (*term.word != '%' && !size_unit(&term))))
+        return false;
+    return strspn(term.integer, "0") == term.integer_length &&
+           strspn(term.fraction, "0") == term.fraction_length;
+}
+
 const char *units_parse_size(const char *text, uint64_t whole, uint64_t *bytes)
 {
     static const char *const refusals[] =
         REFUSALS("write a size like 8G, 1.5G or 512M", "K, M, G and T");
     struct term term;
-    enum refusal refusal = read_term(&text, &term);
+    enum refusal refusal = units_is_zero_size(text) ? ZERO : read_term(&text, &term);
     if (refusal)
         return refusals[refusal];
 
@@ -143,8 +153,27 @@ const char *units_parse_size(const char *text, uint64_t whole, uint64_t *bytes)
 static uint64_t duration_unit(const struct term *term)
 {
     static const struct unit units[] = {
-        {"ns", 1},     {"us", MICROSECOND}, {"ms", MILLISECOND}, {"s", SECOND},    {"sec", SECOND},
-        {"m", MINUTE}, {"min", MINUTE},     {"h", HOUR},         {"d", 24 * HOUR},
+        {"ns", 1},
+        {"us", MICROSECOND},
+        {"ms", MILLISECOND},
+        {"s", SECOND},
+        {"sec", SECOND},
+        {"m", MINUTE},
+        {"min", MINUTE},
+        {"h", HOUR},
+        {"d", 24 * HOUR},
+        {"secs", SECOND},
+        {"mins", MINUTE},
+        {"millisecond", MILLISECOND},
+        {"milliseconds", MILLISECOND},
+        {"second", SECOND},
+        {"seconds", SECOND},
+        {"minute", MINUTE},
+        {"minutes", MINUTE},
+        {"hour", HOUR},
+        {"hours", HOUR},
+        {"day", 24 * HOUR},
+        {"days", 24 * HOUR},
     };
     for (size_t i = 0; i < COUNT_OF(units); i++) {
         if (text_spells(term->word, term->word_length, units[i].name))

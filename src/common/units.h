@@ -10,6 +10,9 @@
 const char *units_parse_size(const char *text, uint64_t whole, uint64_t *bytes);
 const char *units_parse_duration(const char *text, uint64_t *nanoseconds);
 
+/* Whether it is a zero, with or without a unit, for the few sizes that may be one. */
+bool units_is_zero_size(const char *text);
+
 /* Returned by value, so that `units_size(n).text` can stand in an argument list. */
 struct units_text {
     char text[32];

@@ -1,9 +1,9 @@
 #include "daemon/control.h"
 
-#include "common/log.h"
-#include "common/units.h"
 #include "daemon/daemon.h"
+#include "daemon/job.h"
 #include "daemon/sample.h"
+#include "daemon/set.h"
 #include "daemon/status.h"
 #include "daemon/utf8.h"
 #include "daemon/who.h"
@@ -15,6 +15,7 @@
 #define VERSION 1
 #define LONGEST_REQUEST 4096
 #define PROBE_WAIT (100 * MILLISECOND)
+#define RECONNECT_WAIT SECOND
 
 /* A request whose reply has to wait. */
 struct request {
@@ -24,15 +25,20 @@ struct request {
         STATUS_PROBING,
         STATUS_SAMPLING,
         STATUS_READY,
+        POSTPONED,
         EVICTING,
         ANSWERED
     } stage;
     uint64_t began;
     struct who who; /* those that are still to be evicted */
     json_t *evicted;
+    bool pausing;
+    json_t *fields; /* these two: of a request that names a tenant */
+    void (*act)(struct request *request);
 };
 
 static LIST_HEAD(, request) requests;
+static uint64_t reconnected_at;
 
 /* Takes over `fields`. */
 static void reply(struct client *client, bool ok, json_t *fields)
@@ -78,13 +84,21 @@ static void release(struct client *client)
     struct request *request = client->state;
     LIST_REMOVE(request, link);
     json_decref(request->evicted);
+    json_decref(request->fields);
     free(request->who.tenants);
     free(request);
 }
 
-static void begin_status(struct client *client, const json_t *fields)
+static void conclude(struct client *client, const char *refusal)
 {
-    (void)fields;
+    if (refusal)
+        refuse(client, refusal);
+    else
+        reply(client, true, json_object());
+}
+
+static void begin_status(struct client *client)
+{
     struct request *request = defer(client);
     if (request)
         policy_probe(daemon_policy, request->began);
@@ -114,7 +128,22 @@ void control_note_sample(void)
             request->stage = STATUS_READY;
 }
 
-uint64_t control_answer_status(void)
+void control_note_restart(void)
+{
+    reconnected_at = clock_now() + RECONNECT_WAIT;
+}
+
+static void act_on_who(struct request *request)
+{
+    const char *text = json_string_value(json_object_get(request->fields, "who"));
+    if (who_resolve(&request->who, text, &request->client->peer))
+        request->act(request);
+    else
+        refuse(request->client, request->who.error);
+    daemon_settle_soon();
+}
+
+uint64_t control_answer(void)
 {
     uint64_t wake = NEVER;
     json_t *status = NULL;
@@ -122,6 +151,10 @@ uint64_t control_answer_status(void)
     LIST_FOREACH (request, &requests, link) {
         if (request->stage == STATUS_PROBING)
             wake = min_u64(wake, request->began + PROBE_WAIT);
+        if (request->stage == POSTPONED && clock_now() >= reconnected_at)
+            act_on_who(request);
+        if (request->stage == POSTPONED)
+            wake = min_u64(wake, reconnected_at);
         if (request->stage != STATUS_READY)
             continue;
         status = status ? status : status_describe();
@@ -131,24 +164,52 @@ uint64_t control_answer_status(void)
     return wake;
 }
 
-static void begin_evict(struct client *client, const json_t *fields)
+static void begin_with_who(struct client *client, json_t *fields, void (*act)(struct request *))
 {
-    const char *text = json_string_value(json_object_get(fields, "who"));
-    if (!text || !text[0]) {
-        refuse(client, "evict needs \"who\": a pid, a job id or a job name, as a string");
+    if (!json_string_length(json_object_get(fields, "who"))) {
+        refuse(client, "this request needs \"who\": a pid, a job id or a job name, as a string");
         return;
     }
     struct request *request = defer(client);
     if (!request)
         return;
-    if (!who_resolve(&request->who, text, &client->peer)) {
-        refuse(client, request->who.error);
-        return;
-    }
+    request->stage = POSTPONED;
+    request->fields = json_incref(fields);
+    request->act = act;
+    if (request->began >= reconnected_at)
+        act_on_who(request);
+}
+
+static void evict(struct request *request)
+{
     request->stage = EVICTING;
     request->evicted = json_array();
     for (size_t i = 0; i < request->who.count; i++)
-        policy_evict(request->who.tenants[i]->books, request->began);
+        policy_evict(request->who.tenants[i]->books, clock_now());
+}
+
+static void pause_who(struct request *request)
+{
+    const struct who *who = &request->who;
+    for (size_t i = 0; i < who->count; i++)
+        if (who->whole_job || !who->tenants[i]->terms.paused)
+            who->tenants[i]->terms.paused = who->whole_job ? JOB_PAUSED_WHOLE : JOB_PAUSED_ALONE;
+    job_publish(who->tenants[0]);
+    request->pausing = true;
+    evict(request);
+}
+
+static void resume_who(struct request *request)
+{
+    for (size_t i = 0; i < request->who.count; i++)
+        request->who.tenants[i]->terms.paused = JOB_NOT_PAUSED;
+    job_publish(request->who.tenants[0]);
+    conclude(request->client, NULL);
+}
+
+static void change_job(struct request *request)
+{
+    conclude(request->client, set_job(request->fields, request->who.tenants[0]));
 }
 
 static json_t *describe_eviction(const struct tenant *tenant, uint64_t moved)
@@ -186,8 +247,10 @@ static void end_eviction(const struct tenant *tenant, json_t *result, const char
         if (!strike_off(request, tenant))
             continue;
         if (error) {
-            snprintf(request->who.error, sizeof(request->who.error), "cannot evict pid %d (%s): %s",
-                     tenant->client->peer.pid, tenant->job_name, error);
+            snprintf(request->who.error, sizeof(request->who.error),
+                     "cannot evict pid %d (%s): %s%s", tenant->client->peer.pid, tenant->job_name,
+                     error,
+                     request->pausing ? "; it still counts as paused until you resume it" : "");
             refuse(request->client, request->who.error);
             continue;
         }
@@ -210,33 +273,13 @@ void control_note_departure(const struct tenant *tenant)
     end_eviction(tenant, NULL, NULL);
 }
 
-static void set(struct client *client, const json_t *fields)
-{
-    const json_t *turn = json_object_get(fields, "turn_seconds");
-    double nanoseconds = json_number_value(turn) * (double)SECOND + 0.5;
-    if (!client->peer.administrator) {
-        refuse(client,
-               "only root or the daemon's user, outside any container, may change the daemon");
-    } else if (!json_is_null(turn) && !json_is_number(turn)) {
-        refuse(client, "set needs \"turn_seconds\": a number, or null for the automatic turn");
-    } else if (!json_is_null(turn) && (nanoseconds < (double)CONTROL_SHORTEST_TURN ||
-                                       nanoseconds >= (double)(CONTROL_LONGEST_TURN + 1))) {
-        refuse(client, CONTROL_TURN_RANGE);
-    } else {
-        uint64_t length = json_is_null(turn) ? POLICY_AUTOMATIC_TURN : (uint64_t)nanoseconds;
-        policy_set_turn(daemon_policy, length);
-        daemon_stay();
-        log_info("the turn is now %s", length ? units_duration(length).text : "automatic");
-        reply(client, true, json_object());
-    }
-}
-
-static void dispatch(struct client *client, const json_t *fields)
+static void dispatch(struct client *client, json_t *fields)
 {
     static const struct {
         const char *name;
-        void (*run)(struct client *client, const json_t *fields);
-    } commands[] = {{"status", begin_status}, {"evict", begin_evict}, {"set", set}};
+        void (*act)(struct request *request);
+    } with_who[] = {
+        {"evict", evict}, {"pause", pause_who}, {"resume", resume_who}, {"set-job", change_job}};
 
     const char *name = json_string_value(json_object_get(fields, "command"));
     json_int_t version = json_integer_value(json_object_get(fields, "version"));
@@ -244,13 +287,20 @@ static void dispatch(struct client *client, const json_t *fields)
         refuse(client, "a request is one line of JSON, with \"version\": 1 and a \"command\"");
         return;
     }
-    for (size_t i = 0; version == VERSION && i < COUNT_OF(commands); i++)
-        if (strcmp(name, commands[i].name) == 0) {
-            commands[i].run(client, fields);
+    if (version > VERSION)
+        name = "";
+    for (size_t i = 0; i < COUNT_OF(with_who); i++)
+        if (strcmp(name, with_who[i].name) == 0) {
+            begin_with_who(client, fields, with_who[i].act);
             return;
         }
-    refuse(client, "cotenantd " COTENANT_VERSION
-                   " does not know this request: upgrade cotenantd, and restart it");
+    if (strcmp(name, "status") == 0)
+        begin_status(client);
+    else if (strcmp(name, "set") == 0)
+        conclude(client, set_daemon(fields, &client->peer));
+    else
+        refuse(client, "cotenantd " COTENANT_VERSION
+                       " does not know this request: upgrade cotenantd, and restart it");
 }
 
 static size_t receive(struct client *client, const uint8_t *bytes, size_t size)

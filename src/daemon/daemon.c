@@ -5,6 +5,7 @@
 #include "daemon/control.h"
 #include "daemon/sample.h"
 #include "daemon/tenant.h"
+#include "daemon/watch.h"
 #include "gpus/gpus.h"
 
 #include <signal.h>
@@ -70,7 +71,7 @@ static void settle(evutil_socket_t fd, short what, void *unused)
     (void)fd, (void)what, (void)unused;
     settling = true;
     uint64_t wake = decide();
-    wake = min_u64(wake, control_answer_status());
+    wake = min_u64(wake, control_answer());
     client_flush();
     settling = false;
     daemon_set_timer(settle_event, settle_again ? 0 : wake);
@@ -122,10 +123,12 @@ bool daemon_run(const struct daemon_options *options, int tenant_fd, int control
     settle_event = evtimer_new(daemon_events, settle, NULL);
     unused_timer = evtimer_new(daemon_events, stop, "nobody has used it for 10 minutes");
     if (!settle_event || !unused_timer || !client_listen(tenant_fd, &tenant_protocol) ||
-        !client_listen(control_fd, &control_protocol))
+        !client_listen(control_fd, &control_protocol) || !watch_start())
         return false;
 
     sample_take(sample_all());
+    if (options->policy.restarted)
+        control_note_restart();
     daemon_settle_soon();
     return event_base_dispatch(daemon_events) == 0;
 }

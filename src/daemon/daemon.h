@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/clock.h"
+#include "common/tuning.h"
 #include "policy/policy.h"
 
 #include <event2/event.h>
@@ -11,10 +12,11 @@ extern struct policy *daemon_policy;
 
 struct daemon_options {
     struct policy_settings policy;
+    struct tuning_reserve reserve;
     bool exit_when_unused;
 };
 
-/* Serves two listening sockets until a signal or disuse ends it. Returns false if it cannot. */
+/* Serves two sockets until a signal, disuse or their removal ends it. False if it cannot. */
 bool daemon_run(const struct daemon_options *options, int tenant_fd, int control_fd);
 
 /* Has the policy decide, once the events that are ready have been handled. */

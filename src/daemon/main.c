@@ -3,35 +3,28 @@
 #include "common/path.h"
 #include "common/runtime.h"
 #include "common/units.h"
-#include "daemon/control.h"
 #include "daemon/daemon.h"
+#include "daemon/reserve.h"
+#include "daemon/tenant.h"
+#include "daemon/watch.h"
 #include "gpus/gpus.h"
 
 #include <argp.h>
 #include <dirent.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <unistd.h>
 
 #define WRONG_USAGE 2
 
 enum {
     OPTION_TURN = 256,
+    OPTION_RESERVE,
     OPTION_HOST_MEMORY,
     OPTION_DETACHED
 };
 
-static const char *parse_turn(const char *text, uint64_t *turn)
-{
-    *turn = POLICY_AUTOMATIC_TURN;
-    if (strcasecmp(text, "auto") == 0)
-        return NULL;
-    const char *error = units_parse_duration(text, turn);
-    if (!error && (*turn < CONTROL_SHORTEST_TURN || *turn > CONTROL_LONGEST_TURN))
-        return CONTROL_TURN_RANGE;
-    return error;
-}
+_Static_assert(POLICY_AUTOMATIC_TURN == 0, "tuning_parse_turn gives zero for auto");
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
@@ -39,9 +32,17 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     const char *error;
     switch (key) {
     case OPTION_TURN:
-        error = parse_turn(text, &options->policy.turn);
+        error = tuning_parse_turn(text, &options->policy.turn);
         if (error)
             argp_error(state, "--turn: %s", error);
+        return 0;
+    case OPTION_RESERVE:
+        error = tuning_parse_reserve(text, &options->reserve);
+        if (error)
+            argp_error(state, "--reserve: %s", error);
+        return 0;
+    case 'h':
+        argp_state_help(state, state->out_stream, ARGP_HELP_STD_HELP);
         return 0;
     case OPTION_HOST_MEMORY:
         error = units_parse_size(
@@ -62,12 +63,16 @@ static void parse_arguments(int argc, char **argv, struct daemon_options *option
 {
     static const struct argp_option table[] = {
         {"turn", OPTION_TURN, "auto|DURATION", 0,
-         "How long a busy tenant keeps contested memory (default: auto)", 0},
+         "How long a busy tenant keeps contested memory, from 1ms to 24h (default: auto)", 0},
+        {"reserve", OPTION_RESERVE, "none|SIZE", 0,
+         "What is kept free on each GPU for foreign programs, such as 1G or 10% (default: none)",
+         0},
         {"host-memory", OPTION_HOST_MEMORY, "SIZE", 0,
          "The most RAM for all tenants' copies and spills (default: what the machine can spare)",
          0},
         {"detached", OPTION_DETACHED, NULL, 0,
          "Leave the terminal's session, and exit after 10 minutes without a client", 0},
+        {.key = 'h', .flags = OPTION_HIDDEN},
         {0},
     };
     static const struct argp parser = {
@@ -135,16 +140,16 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
 
     struct runtime runtime;
-    if (!runtime_locate(&runtime, RUNTIME_CONTROL))
+    if (!runtime_locate(&runtime, RUNTIME_CONTROL) || runtime_claim(&runtime) < 0)
         return fail(runtime.error);
     const char *error = gpus_open();
     if (error)
         return fail(error);
+    if (!reserve_choose(options.reserve))
+        return fail("--reserve: " TUNING_RESERVE_RANGE);
     /* Only now, since the folder and the driver may have been named by relative paths. */
     if (options.exit_when_unused && chdir("/") != 0)
         log_warn("cannot leave the working directory: %m");
-    if (runtime_claim(&runtime) < 0)
-        return fail(runtime.error);
 
     bool replaced;
     int control_fd = runtime_listen(&runtime, RUNTIME_CONTROL, &replaced);
@@ -152,10 +157,13 @@ int main(int argc, char **argv)
         control_fd < 0 ? -1 : runtime_listen(&runtime, RUNTIME_TENANT, &options.policy.restarted);
     if (tenant_fd < 0)
         return fail(runtime.error);
+    watch_remember(&runtime);
 
     log_info("serving %u GPU%s in %s", gpus_count(), gpus_count() == 1 ? "" : "s", runtime.dir);
     if (!daemon_run(&options, tenant_fd, control_fd))
         return fail("cannot run the event loop: out of memory or descriptors");
+    if (!watch_is_intact())
+        return fail("exiting: its files in the runtime folder were removed or replaced");
     /* A socket that is left tells the next daemon to wait for tenants. */
     if (TAILQ_EMPTY(&tenants))
         remove_sockets(&runtime);

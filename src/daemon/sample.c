@@ -1,6 +1,7 @@
 #include "daemon/sample.h"
 
 #include "daemon/daemon.h"
+#include "daemon/reserve.h"
 #include "daemon/tenant.h"
 
 #include <poll.h>
@@ -56,6 +57,7 @@ static struct policy_sample read_gpu(unsigned gpu)
         return (struct policy_sample){0};
     failed &= ~(1U << gpu);
     readable |= 1U << gpu;
+    reserve_apply(gpu, after->total);
 
     const struct tenant *tenant;
     TAILQ_FOREACH (tenant, &tenants, link) {

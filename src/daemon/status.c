@@ -1,6 +1,8 @@
 #include "daemon/status.h"
 
+#include "common/terms.h"
 #include "daemon/daemon.h"
+#include "daemon/reserve.h"
 #include "daemon/sample.h"
 #include "daemon/utf8.h"
 
@@ -83,19 +85,20 @@ static json_t *describe_tenant(const struct tenant *tenant)
 {
     static const char *const states[] = {
         [POLICY_RUNNING] = "running", [POLICY_IDLE] = "idle",   [POLICY_WAITING] = "waiting",
-        [POLICY_EVICTED] = "evicted", [POLICY_STUCK] = "stuck",
+        [POLICY_EVICTED] = "evicted", [POLICY_STUCK] = "stuck", [POLICY_PAUSED] = "paused",
     };
     const struct wire_report *report = &tenant->report;
     struct policy_view view = policy_view(daemon_policy, tenant->books);
-    return json_pack("{so ss ss so? ss so so so so so sf sf so so so}", "pid", status_pid(tenant),
-                     "job", tenant->job_name, "job_id", tenant->job_id, "user",
-                     user_name(tenant->client->peer.uid), "state", states[view.state], "reason",
-                     utf8_json(view.reason), "waiting_for", waited_for(tenant), "evictions",
-                     whole(report->evictions), "copied_out_bytes", whole(report->copied_out),
-                     "copied_in_bytes", whole(report->copied_in), "waited_seconds",
-                     seconds(report->waited) + seconds(view.waiting), "handover_seconds",
-                     seconds(report->handover), "host_bytes", whole(report->host_bytes),
-                     "disk_bytes", whole(report->disk_bytes), "gpus", describe_holdings(tenant));
+    return json_pack(
+        "{so ss ss so? ss so ss so so so so so sf sf so so so}", "pid", status_pid(tenant), "job",
+        tenant->job_name, "job_id", tenant->job_id, "user", user_name(tenant->client->peer.uid),
+        "priority", terms_priority_name(tenant->terms.priority), "share",
+        whole(tenant->terms.share), "state", states[view.state], "reason", utf8_json(view.reason),
+        "waiting_for", waited_for(tenant), "evictions", whole(report->evictions),
+        "copied_out_bytes", whole(report->copied_out), "copied_in_bytes", whole(report->copied_in),
+        "waited_seconds", seconds(report->waited) + seconds(view.waiting), "handover_seconds",
+        seconds(report->handover), "host_bytes", whole(report->host_bytes), "disk_bytes",
+        whole(report->disk_bytes), "gpus", describe_holdings(tenant));
 }
 
 json_t *status_describe(void)
@@ -104,13 +107,16 @@ json_t *status_describe(void)
     for (EACH_GPU(gpu, sample_all())) {
         const struct gpus_memory *memory = sample_memory(gpu);
         uint64_t held = memory ? less_u64(memory->used, policy_foreign(daemon_policy, gpu)) : 0;
-        json_array_append_new(gpus, gpus_describe(gpu, memory, held));
+        json_t *card = gpus_describe(gpu, memory, held);
+        json_object_set_new(card, "reserve_bytes", whole(reserve_bytes(gpu)));
+        json_array_append_new(gpus, card);
     }
     const struct tenant *tenant;
     TAILQ_FOREACH (tenant, &tenants, link)
         json_array_append_new(list, describe_tenant(tenant));
     uint64_t turn = policy_turn(daemon_policy);
-    return json_pack("{si si so so so}", "version", 1, "daemon_pid", getpid(), "turn_seconds",
+    return json_pack("{si si sb so so so}", "version", 1, "daemon_pid", getpid(), "daemon_ended",
+                     false, "turn_seconds",
                      turn == POLICY_AUTOMATIC_TURN ? json_null() : json_real(seconds(turn)), "gpus",
                      gpus, "tenants", list);
 }

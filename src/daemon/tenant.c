@@ -5,6 +5,7 @@
 #include "common/units.h"
 #include "daemon/control.h"
 #include "daemon/daemon.h"
+#include "daemon/job.h"
 #include "daemon/sample.h"
 #include "daemon/utf8.h"
 #include "gpus/gpus.h"
@@ -63,8 +64,9 @@ static void send_verdict(void *owner, const struct wire_verdict *verdict)
 static void send_order(void *owner, const struct wire_order *order)
 {
     static const char *const names[] = {
-        [WIRE_TRIM] = "trim",     [WIRE_EVICT] = "evict",   [WIRE_DRAIN] = "drain",
-        [WIRE_REOPEN] = "reopen", [WIRE_RECALL] = "recall", [WIRE_DROP_COPIES] = "drop copies",
+        [WIRE_TRIM] = "trim",       [WIRE_EVICT] = "evict",   [WIRE_DRAIN] = "drain",
+        [WIRE_REOPEN] = "reopen",   [WIRE_RECALL] = "recall", [WIRE_DROP_COPIES] = "drop copies",
+        [WIRE_PREPARE] = "prepare",
     };
     const struct tenant *tenant = owner;
     struct wire_order own = *order;
@@ -85,8 +87,19 @@ static uint64_t host_spare(void *owner)
     return host_memory_spare(((const struct tenant *)owner)->client->peer.pid);
 }
 
-const struct policy_outlet tenant_outlet = {send_grant, send_verdict, send_order, on_evicted,
-                                            host_spare};
+static void send_pace(void *owner, bool on)
+{
+    struct wire_pace pace = {on};
+    send_message(((const struct tenant *)owner)->client, WIRE_PACE, &pace, sizeof(pace));
+}
+
+void tenant_send_terms(const struct tenant *tenant)
+{
+    send_message(tenant->client, WIRE_TERMS, &tenant->terms, sizeof(tenant->terms));
+}
+
+const struct policy_outlet tenant_outlet = {send_grant, send_verdict, send_order,
+                                            on_evicted, host_spare,   send_pace};
 
 bool tenant_same_job(const struct tenant *a, const struct tenant *b)
 {
@@ -187,9 +200,10 @@ static void greet(struct client *client, const struct wire_hello *hello)
     }
     client->state = tenant;
     TAILQ_INSERT_TAIL(&tenants, tenant, link);
-    join_sharers(tenant);
     client_introduce(client);
     send_message(client, WIRE_WELCOME, &welcome, sizeof(welcome));
+    job_admit(tenant, &hello->terms);
+    join_sharers(tenant);
     log_info("pid %d joined as \"%s\"", client->peer.pid, tenant->job_name);
 }
 

@@ -11,6 +11,8 @@ struct tenant {
     uint32_t own_pid;            /* as it says; it counts only within its identity */
     char job_id[WIRE_NAME_SIZE]; /* both are valid UTF-8 */
     char job_name[WIRE_NAME_SIZE];
+    uint64_t job_number; /* equal within a job */
+    struct wire_terms terms;
     uint32_t gpus;              /* the ledgers that it sees */
     uint8_t ordinals[MAX_GPUS]; /* its own number for each of those */
     struct wire_report report;  /* the last one, indexed by ledger */
@@ -24,6 +26,8 @@ extern const struct client_protocol tenant_protocol;
 extern const struct policy_outlet tenant_outlet;
 
 bool tenant_same_job(const struct tenant *a, const struct tenant *b);
+
+void tenant_send_terms(const struct tenant *tenant);
 
 /* All that its program has allocated on the GPU. */
 uint64_t tenant_allocated(const struct tenant *tenant, unsigned gpu);

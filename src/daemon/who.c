@@ -75,7 +75,8 @@ bool who_resolve(struct who *who, const char *text, const struct peer *sender)
 
     /* Others' jobs are passed over, so that nobody can take a name away from its user. */
     const struct tenant *forbidden = NULL;
-    for (enum sense sense = PID; sense < SENSE_COUNT && !who->count; sense++)
+    for (enum sense sense = PID; sense < SENSE_COUNT && !who->count; sense++) {
+        who->whole_job = sense != PID;
         TAILQ_FOREACH (tenant, &tenants, link) {
             if (!matches(tenant, text, sense))
                 continue;
@@ -84,13 +85,16 @@ bool who_resolve(struct who *who, const char *text, const struct peer *sender)
             else
                 forbidden = tenant;
         }
+    }
     if (who->count)
         return !is_ambiguous(who, text);
     if (forbidden)
         explain_refusal(who, text, sender, forbidden);
     else
-        snprintf(who->error, sizeof(who->error),
-                 "no tenant has the pid, job id or job name \"%.128s\"; cotenant status lists them",
-                 text);
+        snprintf(
+            who->error, sizeof(who->error),
+            "no tenant has the pid, job id or job name \"%.128s\"; cotenant status lists them, "
+            "and a job becomes a tenant when it first uses CUDA",
+            text);
     return false;
 }

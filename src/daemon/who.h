@@ -6,6 +6,7 @@
 struct who {
     struct tenant **tenants; /* the caller frees the array */
     size_t count;
+    bool whole_job; /* it was not named by a pid */
     char error[1024];
 };
 

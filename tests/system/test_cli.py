@@ -62,9 +62,12 @@ def answer_with(machine, reply, *argv):
 def test_help_and_version(bare):
     assert re.fullmatch(r"cotenant \d+\.\d+\.\d+\n", bare.cli("--version").stdout)
     overview = bare.cli("--help").stdout
-    for command in "run", "status", "evict", "set":
+    for command in "run", "status", "evict", "pause", "resume", "set":
         assert f"\n  {command} " in overview
-        assert bare.cli(command, "--help").stdout.startswith(f"Usage: cotenant {command} ")
+        text = bare.cli(command, "--help").stdout
+        assert text.startswith(f"Usage: cotenant {command} ")
+        assert bare.cli(command, "-h").stdout == bare.cli("help", command).stdout == text
+    assert bare.cli("-h").stdout == bare.cli("help").stdout == overview
 
 
 @pytest.mark.parametrize(
@@ -85,6 +88,19 @@ def test_help_and_version(bare):
         (["evict", "a", "b"], "cotenant evict WHO"),
         (["set"], "cotenant set --turn"),
         (["set", "--turn", "5"], "like 500ms"),
+        (["set", "--turn", "25h"], "from 1 ms to 24 hours"),
+        (["set", "--turn", "100us"], "from 1 ms to 24 hours"),
+        (["set", "--reserve", "100%"], "less than the whole card"),
+        (["set", "train"], "nothing to set"),
+        (["set", "--share", "2"], "need a job"),
+        (["set", "train", "--turn", "1s"], "not a job's"),
+        (["set", "train", "--priority", "top"], "high, normal or low"),
+        (["run", "--share", "0", "true"], "from 1 to 1000"),
+        (["run", "--priority", "top", "true"], "high, normal or low"),
+        (["run", "--name", "--", "true"], "--name lacks its value"),
+        (["pause"], "cotenant pause WHO"),
+        (["resume", "a", "b"], "cotenant resume WHO"),
+        (["help", "dance"], "unknown command 'dance'"),
     ],
 )
 def test_wrong_usage_says_what_to_type(bare, words, message):
@@ -249,21 +265,27 @@ def test_a_copied_build_folder_works(machine, tmp_path, name):
     assert Path(f"/proc/{machine.daemon_pid()}/exe").resolve() == programs / "cotenantd"
 
 
+def test_the_simulator_refuses_a_path_with_a_colon(bare, tmp_path):
+    child = bare.run(copy_build(tmp_path / "a:b") / "cotenant-sim", "true", check=False)
+    assert_one_line(child, 1, "colons")
+
+
 def test_status_says_who_waits_for_whom(bare):
     holding = {"uuid": "GPU-b", "resident_bytes": 1536 * MIB, "swapped_bytes": 0}
     waiter = {"pid": 7, "job": "é\033[2J", "waiting_for": [812], "reason": "its turn\nlasts"}
+    terms = {"priority": "low", "share": 2, "waited_seconds": 0.0004}
     status = {
         "gpus": [{"index": 3, "uuid": "GPU-b", "name": "Card", "free_bytes": None}],
         "tenants": [
             {**waiter, "state": "waiting", "gpus": []},
-            {"pid": 812, "job": "train", "state": "running", "gpus": [holding]},
+            {"pid": 812, "job": "train", "state": "running", "gpus": [holding], **terms},
         ],
     }
     child, _ = answer_with(bare, {"status": status}, "status")
     _, gpu, _, titles, first, second, _, wait = child.stdout.splitlines()
     assert gpu.split() == ["3", "Card"] + ["unknown"] * 5
     assert titles.index("STATE") == first.index("waiting") == second.index("running")
-    assert re.search(r"running +3 +1\.5 GiB +0 B +unknown", second)
+    assert re.search(r"running +low +2 +3 +1\.5 GiB +0 B +unknown.* 0 s$", second)
     assert wait == "7 (é?[2J) waits for 812 (train): its turn?lasts"
 
 

@@ -113,6 +113,12 @@ static bool use_simulated_driver(void)
         log_error("cannot read the simulated driver %s: %s", driver, strerror(errno));
         return false;
     }
+    if (strpbrk(driver, ":;")) {
+        log_error("LD_LIBRARY_PATH cannot name the simulated driver %s, since the loader splits it "
+                  "at colons and semicolons; copy the bin and lib folders to a path without them",
+                  driver);
+        return false;
+    }
     const char *rest = getenv("LD_LIBRARY_PATH");
     char *path;
     if (asprintf(&path, "%s%s%s", dirname(driver), rest && *rest ? ":" : "", rest ? rest : "") < 0)

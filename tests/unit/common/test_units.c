@@ -49,15 +49,25 @@ static void bad_sizes_get_a_reason_and_an_example(void **state)
 {
     (void)state;
     static const struct refusal cases[] = {
-        {"8", "needs a unit"}, {"1,5G", "comma"},
-        {"0G", "zero"},        {"0.4B", "zero"},
-        {"-1G", "negative"},   {"", "number"},
-        {"G", "number"},       {".G", "number"},
-        {"nanG", "number"},    {"8X", "unit"},
-        {"8GiBs", "unit"},     {"1e3G", "unit"},
-        {"1.2.3G", "unit"},    {"0x10M", "unit"},
-        {"8G 1M", "extra"},    {"16384P", "too large"},
-        {"50%", "percentage"}, {"340282366920938463463374607431768211457G", "too large"},
+        {"8", "needs a unit"},
+        {"1,5G", "comma"},
+        {"0G", "zero"},
+        {"0", "more than zero"},
+        {"0.4B", "zero"},
+        {"-1G", "negative"},
+        {"", "number"},
+        {"G", "number"},
+        {".G", "number"},
+        {"nanG", "number"},
+        {"8X", "unit"},
+        {"8GiBs", "unit"},
+        {"1e3G", "unit"},
+        {"1.2.3G", "unit"},
+        {"0x10M", "unit"},
+        {"8G 1M", "extra"},
+        {"16384P", "too large"},
+        {"50%", "percentage"},
+        {"340282366920938463463374607431768211457G", "too large"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         uint64_t bytes = 7;
@@ -76,7 +86,8 @@ static void durations_are_read(void **state)
         {"10m", 600 * SECOND},        {"2h", 7200 * SECOND},
         {"1h30m", 5400 * SECOND},     {"1H 30 min", 5400 * SECOND},
         {".3s", 300 * MILLISECOND},   {"1m1s1ms", 61001 * MILLISECOND},
-        {"0h5s", 5 * SECOND},
+        {"0h5s", 5 * SECOND},         {"2 seconds", 2 * SECOND},
+        {"1 minute", 60 * SECOND},    {"2 Hours 1 second", 7201 * SECOND},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         uint64_t time = 0;

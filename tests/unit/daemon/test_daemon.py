@@ -19,7 +19,7 @@ TENANT, CONTROL = "tenant/tenant.sock", "control.sock"
 # As in wire.h.
 HEADER = struct.Struct("=IHHI")
 MAGIC = 0x544E5443
-REFUSED, HELLO, WELCOME, REPORT, GRANT, VERDICT, ORDER, FIGURES = range(1, 9)
+REFUSED, HELLO, WELCOME, REPORT, GRANT, VERDICT, ORDER, FIGURES, TERMS = range(1, 10)
 WAITING, DENY = 1, 0
 HOLDING = "granted", "room", "resident", "swapped", "spilled", "fixed", "growth", "contexts"
 
@@ -223,8 +223,11 @@ def test_it_survives_running_out_of_descriptors(daemon):
         (b'{"version": 1, "command": "set"}\n', "turn_seconds"),
         (b'{"version": 1, "command": "set", "turn_seconds": -1}\n', "from 1 ms"),
         (b'{"version": 1, "command": "set", "turn_seconds": 1e300}\n', "from 1 ms"),
+        (b'{"version": 1, "command": "set", "reserve_bytes": -1}\n', "not negative"),
+        (b'{"version": 1, "command": "set", "reserve_percent": 1e300}\n', "whole card"),
+        (b'{"version": 1, "command": "pause"}\n', "as a string"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_bad_request_gets_the_reason(daemon, line, words):
     reply = daemon.ask(line)
@@ -245,6 +248,21 @@ def test_a_name_that_is_not_utf8_is_mended(daemon, machine):
     assert (tenant["job"], tenant["job_id"]) == ("é??", "?")
 
 
+def test_absurd_terms_are_bounded_or_refused(daemon, machine):
+    link = daemon.connect(TENANT)
+    head = daemon.hello()[HEADER.size :] + bytes(15 * 16 + 4)
+    link.sendall(message(HELLO, head + struct.pack("=i3I", -99, 2**32 - 1, 0, 2**32 - 1)))
+    assert receive(link)[0] == WELCOME
+    for bad in {}, {"share": 0}, {"share": "2"}, {"priority": 1, "share": 2}:
+        assert not daemon.request(command="set-job", who="fake", **bad)["ok"]
+    (tenant,) = machine.status()["tenants"]
+    assert (tenant["priority"], tenant["share"]) == ("low", 1000)
+    assert daemon.request(command="set-job", who="fake", share=2)["ok"]
+    while (got := receive(link))[0] != TERMS:
+        pass
+    assert struct.unpack("=i3I", got[1]) == (-1, 2, 0, 2**32 - 1)
+
+
 def test_a_name_that_fits_several_jobs_is_refused_with_their_list(daemon):
     for job_id in b"first", b"second", b"second":
         daemon.join(b"twin", job_id)
@@ -261,12 +279,22 @@ def test_a_tenant_that_ends_during_its_eviction_is_no_hang(daemon, machine):
     evict.finish()
 
 
-@pytest.mark.parametrize("words", [["evict", "mine"], ["set", "--turn", "1s"]])
-def test_root_in_a_container_may_not_change_what_is_outside(daemon, machine, words):
+@pytest.mark.parametrize(
+    "line",
+    [
+        "evict mine",
+        "pause mine",
+        "resume mine",
+        "set mine --share 2",
+        "set --turn 1s",
+        "set --reserve 1M",
+    ],
+)
+def test_root_in_a_container_may_not_change_what_is_outside(daemon, machine, line):
     container = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
     if subprocess.run([*container, "true"], capture_output=True, check=False).returncode:
         pytest.skip("needs leave to make user and pid namespaces")
     daemon.join(b"mine")
-    refused = machine.run(*container, COTENANT, *words, check=False)
+    refused = machine.run(*container, COTENANT, *line.split(), check=False)
     assert refused.returncode == 1
     assert "outside any container" in refused.stderr

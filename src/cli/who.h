@@ -1,0 +1,10 @@
+/* The WHO of a command: a tenant's pid, a job's id or a job's name. */
+#pragma once
+
+#include <argp.h>
+#include <jansson.h>
+
+#define WHO_HELP "WHO is a tenant's pid, a job's id or a job's name, as cotenant status shows them."
+
+/* Adds `word`, which is NULL if it is missing, to a request. Exits on wrong usage. */
+void who_add(const struct argp_state *state, json_t *fields, const char *word);

@@ -1,0 +1,84 @@
+#include "daemon/job.h"
+
+#include "common/terms.h"
+#include "daemon/daemon.h"
+
+static void tell_policy(const struct tenant *tenant)
+{
+    policy_set_terms(daemon_policy, tenant->books, tenant->client->peer.uid, tenant->job_number,
+                     &tenant->terms, clock_now());
+}
+
+/* A hello may hold anything. */
+static struct wire_terms bounded(struct wire_terms terms)
+{
+    terms.priority = (terms.priority > WIRE_NORMAL) - (terms.priority < WIRE_NORMAL);
+    terms.share = (uint32_t)min_u64(max_u64(terms.share, 1), TERMS_LARGEST_SHARE);
+    terms.paused = (uint32_t)min_u64(terms.paused, JOB_PAUSED_WHOLE);
+    return terms;
+}
+
+/* Those of the highest revision; paused as a whole if any tenant of that revision says so. */
+static struct wire_terms latest_terms(const struct tenant *member)
+{
+    struct wire_terms latest = member->terms;
+    const struct tenant *other;
+    TAILQ_FOREACH (other, &tenants, link)
+        if (other->job_number == member->job_number &&
+            (other->terms.revision > latest.revision ||
+             (other->terms.revision == latest.revision && other->terms.paused == JOB_PAUSED_WHOLE)))
+            latest = other->terms;
+    return latest;
+}
+
+static void catch_up(struct tenant *tenant, struct wire_terms latest)
+{
+    if (latest.paused != JOB_PAUSED_WHOLE)
+        latest.paused =
+            tenant->terms.paused == JOB_PAUSED_ALONE ? JOB_PAUSED_ALONE : JOB_NOT_PAUSED;
+    tenant->terms = latest;
+    tenant_send_terms(tenant);
+}
+
+static uint64_t number_job(const struct tenant *tenant)
+{
+    static uint64_t jobs;
+    const struct tenant *other;
+    TAILQ_FOREACH (other, &tenants, link)
+        if (other != tenant && tenant_same_job(tenant, other))
+            return other->job_number;
+    return ++jobs;
+}
+
+void job_admit(struct tenant *tenant, const struct wire_terms *own)
+{
+    tenant->job_number = number_job(tenant);
+    tenant->terms = bounded(*own);
+    struct wire_terms latest = latest_terms(tenant);
+    struct tenant *member;
+    TAILQ_FOREACH (member, &tenants, link) {
+        if (member->job_number != tenant->job_number)
+            continue;
+        if (member->terms.revision < latest.revision)
+            catch_up(member, latest);
+        else if (member != tenant)
+            continue;
+        tell_policy(member);
+        /* It may have run, or been half out, while no daemon knew of the pause. */
+        if (member->terms.paused)
+            policy_evict(member->books, clock_now());
+    }
+}
+
+void job_publish(const struct tenant *member)
+{
+    uint32_t revision = (uint32_t)min_u64(member->terms.revision + UINT64_C(1), UINT32_MAX);
+    struct tenant *tenant;
+    TAILQ_FOREACH (tenant, &tenants, link) {
+        if (tenant->job_number != member->job_number)
+            continue;
+        tenant->terms.revision = revision;
+        tenant_send_terms(tenant);
+        tell_policy(tenant);
+    }
+}

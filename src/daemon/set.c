@@ -1,0 +1,96 @@
+#include "daemon/set.h"
+
+#include "common/log.h"
+#include "common/terms.h"
+#include "common/units.h"
+#include "daemon/daemon.h"
+#include "daemon/job.h"
+#include "daemon/reserve.h"
+#include "daemon/sample.h"
+
+static const char *read_turn(const json_t *seconds, uint64_t *turn)
+{
+    *turn = POLICY_AUTOMATIC_TURN;
+    if (!seconds || json_is_null(seconds))
+        return NULL;
+    if (!json_is_number(seconds))
+        return "\"turn_seconds\" is a number, or null for the automatic turn";
+    double nanoseconds = json_number_value(seconds) * (double)SECOND + 0.5;
+    if (nanoseconds < (double)TUNING_SHORTEST_TURN ||
+        nanoseconds >= (double)(TUNING_LONGEST_TURN + 1))
+        return TUNING_TURN_RANGE;
+    *turn = (uint64_t)nanoseconds;
+    return NULL;
+}
+
+static const char *set_reserve(const json_t *bytes, const json_t *percent)
+{
+    const json_t *given = bytes ? bytes : percent;
+    if ((bytes && percent) || json_number_value(given) < 0 ||
+        !(bytes ? json_is_integer(given) : json_is_number(given)))
+        return "a reserve is either \"reserve_bytes\", a whole number, or \"reserve_percent\", "
+               "and is not negative";
+    struct tuning_reserve reserve = {(uint64_t)json_integer_value(bytes),
+                                     json_number_value(percent)};
+    if (reserve.percent >= 100 || !reserve_choose(reserve))
+        return TUNING_RESERVE_RANGE;
+    for (EACH_GPU(gpu, sample_all())) {
+        const struct gpus_memory *memory = sample_memory(gpu);
+        if (memory)
+            reserve_apply(gpu, memory->total);
+        log_info("GPU %u now has a reserve of %s", gpu, units_size(reserve_bytes(gpu)).text);
+    }
+    return NULL;
+}
+
+const char *set_daemon(const json_t *fields, const struct peer *sender)
+{
+    const json_t *seconds = json_object_get(fields, "turn_seconds");
+    const json_t *bytes = json_object_get(fields, "reserve_bytes");
+    const json_t *percent = json_object_get(fields, "reserve_percent");
+    if (!sender->administrator)
+        return "only root or the daemon's user, outside any container, may change the daemon";
+    if (!seconds && !bytes && !percent)
+        return "set needs \"turn_seconds\", \"reserve_bytes\" or \"reserve_percent\"";
+
+    uint64_t turn;
+    const char *refusal = read_turn(seconds, &turn);
+    if (!refusal && (bytes || percent))
+        refusal = set_reserve(bytes, percent);
+    if (refusal)
+        return refusal;
+    if (seconds) {
+        policy_set_turn(daemon_policy, turn);
+        log_info("the turn is now %s", turn ? units_duration(turn).text : "automatic");
+    }
+    daemon_stay();
+    return NULL;
+}
+
+const char *set_job(const json_t *fields, const struct tenant *member)
+{
+    const json_t *priority = json_object_get(fields, "priority");
+    const json_t *share = json_object_get(fields, "share");
+    if (!priority && !share)
+        return "set-job needs \"priority\" or \"share\"";
+    int32_t level = WIRE_NORMAL;
+    const char *name = json_string_value(priority);
+    const char *refusal = priority ? terms_parse_priority(name ? name : "", &level) : NULL;
+    if (refusal)
+        return refusal;
+    json_int_t weight = json_integer_value(share);
+    if (share && (weight < 1 || weight > TERMS_LARGEST_SHARE))
+        return "a share is a whole number from 1 to 1000";
+
+    struct tenant *tenant;
+    TAILQ_FOREACH (tenant, &tenants, link) {
+        if (tenant->job_number != member->job_number)
+            continue;
+        if (priority)
+            tenant->terms.priority = level;
+        if (share)
+            tenant->terms.share = (uint32_t)weight;
+    }
+    job_publish(member);
+    return NULL;
+}

@@ -1,0 +1,9 @@
+/* The control socket's `set`. Each call changes all that is asked or nothing, and says why not. */
+#pragma once
+
+#include "daemon/tenant.h"
+
+#include <jansson.h>
+
+const char *set_daemon(const json_t *fields, const struct peer *sender);
+const char *set_job(const json_t *fields, const struct tenant *member);
