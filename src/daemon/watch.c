@@ -59,6 +59,6 @@ bool watch_start(void)
         inotify_add_watch(fd, dir, CHANGES);
         inotify_add_watch(fd, inner, CHANGES);
     }
-    event = event_new(daemon_events, fd, (fd < 0 ? 0 : EV_READ) | EV_PERSIST, look, NULL);
+    event = event_new(daemon_events, fd, (short)((fd < 0 ? 0 : EV_READ) | EV_PERSIST), look, NULL);
     return event && event_add(event, &(struct timeval){.tv_sec = LOOK_SECONDS}) == 0;
 }
