@@ -101,7 +101,8 @@ static void a_high_priority_server_costs_two_hand_overs_a_request(void **state)
         world_run(10 * SECOND - latency);
         if (!request)
             continue;
-        assert_true(latency <= HANDOVER + own + 150 * MILLISECOND);
+        assert_in_range(latency, HANDOVER + own - 10 * MILLISECOND,
+                        HANDOVER + own + 150 * MILLISECOND);
         assert_true(10 * SECOND - training->ticks_run * TICK <=
                     own + 2 * HANDOVER + 300 * MILLISECOND);
     }
