@@ -101,7 +101,9 @@ void turn_begin_wait(struct policy *policy, struct gang *gang)
     if (gang->pause_began && gang->census.hungry)
         learn_pause(policy, gang);
     uint64_t credit = turn_length(policy, gang, gang->census.total_need);
-    bool may_rush = gang->census.hungry && share_within(gang, credit);
+    /* A turn that somebody has set means what it says. */
+    bool may_rush = policy->settings.turn == POLICY_AUTOMATIC_TURN && gang->census.hungry &&
+                    share_within(gang, credit);
     gang->wait = (struct wait){.ticket = ++policy->last_ticket,
                                .began = policy->now,
                                .rush_at = may_rush ? gang->rush_at : NEVER};

@@ -116,8 +116,7 @@ static void short_pauses_stop_costing_the_turn_but_two_seconds_always_do(void **
         for (int tick = 0; tick < 600; tick++, world_run(TICK))
             other->busy = other->books.gpus[0].swapped > 0;
     }
-    /* Once for the newcomer, and once to learn how long its pauses are. */
-    assert_int_equal(loader->books.evictions, 2);
+    assert_int_equal(loader->books.evictions, 1);
     assert_true(world_await(other) < 1600 * MILLISECOND);
 }
 
