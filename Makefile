@@ -3,6 +3,8 @@
 BUILD = build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
+# The tests spend most of their time waiting for deadlines.
+TEST_JOBS ?= $(shell expr $(JOBS) + 4)
 # More for cmake and for pytest, as in: make test PYTEST_FLAGS='-k evict'
 CMAKE_FLAGS =
 PYTEST_FLAGS =
@@ -28,7 +30,7 @@ demo: all
 test: all
 	@scripts/install-python-tools.sh test
 	cd $(BUILD) && $(CTEST)
-	@scripts/pytest.sh tests -m 'not gpu' -n $(JOBS) $(PYTEST_FLAGS)
+	@scripts/pytest.sh tests -m 'not gpu' -n $(TEST_JOBS) $(PYTEST_FLAGS)
 	@scripts/pytest.sh tests -m gpu $(PYTEST_FLAGS)
 
 test-gpu: all
@@ -45,7 +47,7 @@ tsan:
 	@scripts/install-python-tools.sh test
 	cd $(BUILD)/tsan && $(CTEST) -R '^unit/' -E '^unit/policy/'
 	@COTENANT_BUILD=$(COTENANT_BUILD)/tsan scripts/pytest.sh tests/driver tests/chaos -m 'not gpu' \
-	    -k 'chaos $(THREADED:%=or %)' -n $(JOBS) $(PYTEST_FLAGS)
+	    -k 'chaos $(THREADED:%=or %)' -n $(TEST_JOBS) $(PYTEST_FLAGS)
 
 # qemu keeps books on every page of a reservation, so the simulator gets a small address space.
 test-aarch64:
@@ -56,7 +58,7 @@ test-aarch64:
 	@scripts/install-python-tools.sh test
 	@COTENANT_BUILD=$(COTENANT_BUILD)/aarch64 COTENANT_EMULATOR=qemu-aarch64 \
 	    QEMU_LD_PREFIX=/usr/aarch64-linux-gnu QEMU_RESERVED_VA=8G \
-	    scripts/pytest.sh tests/loader -m 'not gpu' -n $(JOBS) $(PYTEST_FLAGS)
+	    scripts/pytest.sh tests/loader -m 'not gpu' -n $(TEST_JOBS) $(PYTEST_FLAGS)
 
 fuzz:
 	@scripts/install-packages.sh fuzz
