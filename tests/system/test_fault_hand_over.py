@@ -10,7 +10,7 @@ from harness import MIB, footprint, grown
 EXTENTS = 15
 
 GIVER_STEPS = [
-    "cuCtxRecordEvent:1",
+    "cuModuleLoadData:2",  # the page scan: drained, with nothing moved
     "cuMemHostRegister:1",
     "cuMemcpyDtoHAsync:1",
     "cuMemcpyDtoHAsync:3",
