@@ -8,6 +8,7 @@
 #pragma once
 
 #include "../support/gpu.h"
+#include "crash.h"
 
 #include <stdio.h>
 
@@ -50,7 +51,7 @@ struct actor {
 
 /* Makes a call, and writes its name and status down. */
 #define CALL(function, ...) \
-    (check_enter(#function), actor_status(actor, #function, function(__VA_ARGS__)))
+    (crash_enter(#function), actor_status(actor, #function, function(__VA_ARGS__)))
 CUresult actor_status(struct actor *actor, const char *name, CUresult status);
 void actor_note(struct actor *actor, const char *name, uint64_t value);
 

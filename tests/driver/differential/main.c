@@ -101,6 +101,7 @@ int main(int argc, char **argv)
         fputs("usage: differential SEED ROUNDS, both whole numbers\n", stderr);
         return 2;
     }
+    crash_watch();
     MUST(gpu_open(0));
     for (size_t i = 0; i < ACTORS; i++) {
         prepare(&players[i], seed);

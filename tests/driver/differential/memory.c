@@ -100,6 +100,8 @@ void memory_free(struct actor *actor, struct buffer *buffer, CUstream stream)
 void memory_remap(struct actor *actor, struct buffer *buffer, CUstream stream)
 {
     (void)stream;
+    if (buffer->kind != BUFFER_MAPPED)
+        return;
     CUmemGenericAllocationHandle handle;
     CUdeviceptr inside = buffer->address + actor_draw(actor, buffer->size);
     if (CALL(cuMemRetainAllocationHandle, &handle, (void *)inside) != CUDA_SUCCESS)
@@ -175,14 +177,17 @@ void memory_query(struct actor *actor, struct buffer *buffer, CUstream stream)
     actor_note(actor, "range", size);
 }
 
-/* None of these changes anything, and each is refused for at least some kinds of buffer. */
+/*
+ * None of these changes anything, and the manual gives each an outcome. An address that a call does
+ * not expect has none: a driver that freed it would leave later steps with a stale buffer.
+ */
 void memory_misuse(struct actor *actor, struct buffer *buffer, CUstream stream)
 {
     CUmemAllocationProp properties = gpu_properties();
     CUmemGenericAllocationHandle handle;
     CUipcMemHandle shared;
     CUdeviceptr none, inside = buffer->address + min_u64(buffer->size - 1, 8);
-    switch (actor_draw(actor, 9)) {
+    switch (actor_draw(actor, 5)) {
     case 0:
         CALL(cuMemAlloc, &none, actor_draw(actor, 2) ? 0 : 65536 * GIB);
         break;
@@ -190,26 +195,11 @@ void memory_misuse(struct actor *actor, struct buffer *buffer, CUstream stream)
         CALL(cuMemAllocAsync, &none, actor_draw(actor, 2) ? 0 : 1024 * GIB, stream);
         break;
     case 2:
-        if (inside != buffer->address)
-            CALL(cuMemFree, inside);
-        break;
-    case 3:
-        if (inside != buffer->address && is_pooled(buffer))
-            CALL(cuMemFreeAsync, inside, stream);
-        break;
-    case 4:
         CALL(cuMemCreate, &handle, PAGE_BYTES + 4 * KIB, &properties, 0);
         break;
-    case 5:
-        CALL(cuMemsetD32Async, buffer->address + 1, 0, 1, stream);
-        break;
-    case 6:
-        CALL(cuIpcGetMemHandle, &shared, inside);
-        CALL(cuIpcCloseMemHandle, buffer->address);
-        break;
-    case 7:
-        if (buffer->kind == BUFFER_MAPPED)
-            CALL(cuMemAddressFree, buffer->address, buffer->size);
+    case 3:
+        if (buffer->kind == BUFFER_PLAIN || buffer->kind == BUFFER_PITCHED)
+            CALL(cuIpcGetMemHandle, &shared, buffer->address);
         break;
     default:
         CALL(cuPointerSetAttribute, &(unsigned){0}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, inside);
