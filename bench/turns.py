@@ -100,10 +100,13 @@ def measure_idle(rig: Rig) -> Json:
     trainings = start_both(rig, tenants, solo, phase, rest)
 
     def phase_ends() -> list[float]:
-        """The first job's. Between two lies a whole cycle of both, and none of their start."""
-        return trainings[0].steps[phase - 1 :: phase]
+        """The first job's. Between two lies a whole cycle of both.
 
-    follow(trainings, lambda: len(phase_ends()) > cycles, 45 * rig.plan.stretch)
+        The first cycle is left out: in it the scheduler learns that their pauses are long.
+        """
+        return trainings[0].steps[2 * phase - 1 :: phase]
+
+    follow(trainings, lambda: len(phase_ends()) > cycles, 60 * rig.plan.stretch)
     if len(ends := phase_ends()) < 2:
         raise AssertionError("a job did not finish two phases of work")
     stop_and_check(trainings)
@@ -181,7 +184,7 @@ def server_rows(figures: Json, results: Json) -> list[Row]:
 
 def measure_shares(rig: Rig) -> Json:
     # Turns follow the hand-over's time, so smaller tenants give more cycles.
-    size, duration = whole_pages(rig.size // 4), rig.plan.duration(15)
+    size, duration = whole_pages(rig.size // 4), rig.plan.duration(25)
     tenants, solo, _ = contest(rig, size, [("--share", share) for share in SHARES])
     trainings = start_both(rig, tenants, solo)
 
@@ -189,7 +192,7 @@ def measure_shares(rig: Rig) -> Json:
         turns = whole_turns(trainings)[1:]
         return turns[: len(turns) // 2 * 2]
 
-    follow(trainings, lambda: span(cycles()) >= duration, 35 * rig.plan.stretch)
+    follow(trainings, lambda: span(cycles()) >= duration, 50 * rig.plan.stretch)
     if not (turns := cycles()):
         raise AssertionError("the trainings did not complete a cycle of turns")
     stop_and_check(trainings)

@@ -91,7 +91,8 @@ static void contend(struct policy *policy, struct gang *gang, unsigned gpu, uint
     if (!(census->hungry ? census->used >> gpu & 1
                          : holds && (!census->swapped || census->opening)))
         return;
-    bool runs = !census->hungry && !census->swapped && !census->evicting;
+    /* Its drain counts too: the GPU is still doing its work. */
+    bool runs = !census->hungry && !census->swapped;
     for (int level = 0; level < LEVELS; level++) {
         struct account *account = gang->accounts[level];
         if (runs && account->charged_in != policy->pass) {
@@ -152,20 +153,19 @@ static uint64_t largest_debt(const struct account *account, uint32_t gpus)
     return debt;
 }
 
+/* One a decision, which is more often than accounts are opened. */
 static void close_settled(struct policy *policy)
 {
-    bool closed = false;
-    for (struct account *account = TAILQ_FIRST(&policy->accounts), *next; account; account = next) {
-        next = TAILQ_NEXT(account, in_policy);
-        if (account->children || largest_debt(account, policy->gpus))
-            continue;
-        account->parent->children--;
-        TAILQ_REMOVE(&policy->accounts, account, in_policy);
-        free(account);
-        closed = true;
-    }
-    if (closed)
-        weigh(policy);
+    struct account *settled = NULL, *account;
+    TAILQ_FOREACH (account, &policy->accounts, in_policy)
+        if (!account->children && !largest_debt(account, policy->gpus))
+            settled = account;
+    if (!settled)
+        return;
+    settled->parent->children--;
+    TAILQ_REMOVE(&policy->accounts, settled, in_policy);
+    weigh(policy);
+    free(settled);
 }
 
 void share_charge(struct policy *policy)

@@ -8,7 +8,7 @@
 
 #define TURN_PER_HANDOVER 40
 #define SHORTEST_TURN (250 * MILLISECOND)
-#define LONGEST_TURN (25 * SECOND)
+#define LONGEST_TURN (27 * SECOND)
 /* After this wait, a gang is rescued: it gets a short turn, whoever holds the GPU. */
 #define LONGEST_WAIT (60 * SECOND)
 #define ASSUMED_BYTES_PER_NANOSECOND 25
@@ -179,13 +179,13 @@ struct gang {
     TAILQ_ENTRY(gang) in_policy;
     TAILQ_HEAD(, policy_tenant) members;
     unsigned size;
-    struct wait wait;
-    bool ahead;               /* it has had its chance in this decision, and still waits */
-    uint64_t rank[RANK_KEYS]; /* its key in the sort under way */
-    size_t place;             /* in line, as of the last decision */
-
     unsigned priority; /* from zero, the lowest */
     struct account *accounts[LEVELS], own;
+
+    struct wait wait;
+    uint64_t rank[RANK_KEYS]; /* its key in the sort under way */
+    size_t place;             /* in line, as of the last decision */
+    bool ahead;               /* it has had its chance in this decision, and still waits */
 
     bool has_turn;
     bool rescued;        /* this turn is a rescue */
@@ -196,10 +196,11 @@ struct gang {
     uint64_t cost; /* the hand-over time that went into this turn */
     uint64_t landing_since;
 
-    uint64_t patience; /* how long it may be idle and keep its turn */
-    bool pauses_long;
+    uint64_t patience;    /* how long it may be idle and keep its turn */
     uint64_t pause_began; /* as far as is known, when it lost its turn; or zero */
     bool lost_idle;       /* that pause was the reason */
+    bool pauses_long;
+
     unsigned strikes;
     uint64_t struck_at, drained_at;
     uint64_t drained_for; /* the ticket of the wait that its last drain served, or zero */

@@ -6,6 +6,7 @@
 
 /* With less of a turn left, a preparation could be in the eviction's way. */
 #define PREPARE_TIME SECOND
+#define PACE_AHEAD (2 * SECOND)
 #define LOOK_PERIOD SECOND
 #define KEEP_TIME (30 * SECOND)
 /* A drop stops the program for a drain, so one that failed is not soon repeated. */
@@ -48,19 +49,24 @@ void upkeep_prepare(struct policy *policy, const struct gang *waiter, uint64_t l
 void upkeep_pace(struct policy *policy)
 {
     /* By a holder's priority: the GPUs that may be taken from it at short notice. */
-    uint32_t threatened[PRIORITIES] = {0};
+    uint32_t threatened[PRIORITIES] = {0}, awaited = 0;
     const struct gang *gang;
     if (!policy->outlet.pace)
         return;
-    TAILQ_FOREACH (gang, &policy->gangs, in_policy)
+    TAILQ_FOREACH (gang, &policy->gangs, in_policy) {
+        awaited |= gang->census.hungry ? gang->census.swapped : 0;
         for (unsigned priority = 0; priority < PRIORITIES; priority++)
             if (!gang->census.paused && (!gang->census.hungry || gang->priority > priority))
                 threatened[priority] |= gang->census.swapped;
+    }
 
     struct policy_tenant *tenant;
     TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
         gang = tenant->gang;
-        bool on = !gang->census.swapped && (gang->census.holds & threatened[gang->priority]);
+        /* Near the end of its turn too, or what it has queued would stretch that turn. */
+        uint32_t ending = gang->safe_until <= policy->now + PACE_AHEAD ? awaited : 0;
+        bool on =
+            !gang->census.swapped && (gang->census.holds & (threatened[gang->priority] | ending));
         if (on != tenant->paced)
             policy->outlet.pace(tenant->owner, on);
         tenant->paced = on;

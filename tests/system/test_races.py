@@ -7,9 +7,14 @@ RACES = PROGRAMS / "races"
 
 
 @pytest.mark.parametrize("cotenant", [False, True], ids=["native", "managed"])
-@pytest.mark.parametrize("case", ["frees_and_captures", "freed_during_a_capture"])
-def test_frees_beside_captures(any_machine, case, cotenant):
-    any_machine.run(RACES, case, cotenant=cotenant)
+def test_memory_freed_during_a_capture_can_be_had_again(any_machine, cotenant):
+    any_machine.run(RACES, "freed_during_a_capture", cotenant=cotenant)
+
+
+@pytest.mark.parametrize("cotenant", [False, True], ids=["native", "managed"])
+def test_frees_wait_for_their_own_work_and_let_captures_in(machine, cotenant):
+    """Simulated only: on the real driver this took over 20 s, also without cotenant."""
+    machine.run(RACES, "frees_and_captures", cotenant=cotenant)
 
 
 @pytest.mark.parametrize("cotenant", [False, True], ids=["native", "managed"])

@@ -297,7 +297,7 @@ static CUresult do_queue(size_t count)
     for (size_t i = 0; i < count; i++)
         MUST(cuEventCreate(&ends[i], CU_EVENT_DISABLE_TIMING));
     for (size_t i = 0; i < count; i++) {
-        MUST(gpu_launch(gpu.delay, NULL, 0, 0, 5 * MILLISECOND));
+        MUST(gpu_launch(gpu.delay, NULL, gpu.flag_address, 8, 5 * MILLISECOND));
         MUST(cuEventRecord(ends[i], NULL));
     }
     size_t pending = 0;

@@ -21,11 +21,15 @@ static inline CUresult call_with(void *target, const long w[16], const double f[
 
 static const double no_floats[8];
 
-static inline int gated(void *target, const long words[16], const double floats[8])
+/* `result` is that of a first try, if there was one and it ran out of memory. */
+__attribute__((noinline)) static int gated(void *target, const long words[16],
+                                           const double floats[8], CUresult result)
 {
     struct retry retry = {.gpu = ADMIT_CURRENT_GPU};
-    CUresult result;
-    pace();
+    if (result != CUDA_SUCCESS && !admit_again(&retry, result))
+        return (int)result;
+    if (pace_is_on())
+        pace_count_call();
     do {
         result = CUDA_ERROR_OUT_OF_MEMORY;
         if (admit_enter()) {
@@ -34,20 +38,28 @@ static inline int gated(void *target, const long words[16], const double floats[
         } else {
             retry.last = true;
         }
-    } while ((result == CUDA_ERROR_OUT_OF_MEMORY || retry.tries > 0) &&
-             admit_again(&retry, result));
+    } while (admit_again(&retry, result));
     return (int)result;
 }
 
 int forward_spare(void *target, const long words[16], const double floats[8])
 {
-    return gated(target, words, floats);
+    return gated(target, words, floats, CUDA_SUCCESS);
 }
 
-int forward_gated(enum entry entry, const long words[16])
+/* Nearly every call of the program comes this way, so it does the least that it can. */
+int forward_gated(enum entry entry, const long w[16])
 {
-    entry_ready(true);
-    return gated(entry_target(entry), words, no_floats);
+    void *target = entry_address(entry);
+    if (!target || pace_is_on() || !gate_try_enter()) {
+        entry_ready(true);
+        return gated(entry_target(entry), w, no_floats, CUDA_SUCCESS);
+    }
+    CUresult result =
+        ((CUresult(*)(WORDS))target)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9],
+                                     w[10], w[11], w[12], w[13], w[14], w[15]);
+    gate_leave();
+    return result == CUDA_ERROR_OUT_OF_MEMORY ? gated(target, w, no_floats, result) : (int)result;
 }
 
 int forward_handled(enum entry entry, const long words[16])

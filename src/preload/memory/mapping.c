@@ -9,11 +9,32 @@ struct mapping *mapping_first(CUdeviceptr start, uint64_t size)
     return span_first(&mappings, start, size);
 }
 
+/* The bytes of the run of mapped extents that ends with extent `last`, or zero if none ends there.
+ */
+static uint64_t run_ending_at(const struct block *block, size_t last, size_t count)
+{
+    if (last + 1 < count && block->extents[last + 1].place != SWAPPED)
+        return 0;
+    uint64_t run = 0;
+    for (size_t i = last + 1; i-- > 0 && block->extents[i].place != SWAPPED;)
+        run += block->extents[i].size;
+    return run;
+}
+
+static CUdeviceptr end_of(const struct mapping *mapping, size_t index)
+{
+    const struct extent *extent = &mapping->block->extents[index];
+    return mapping->span.start + extent->offset + extent->size;
+}
+
+/* One call covers a run, and costs little more than one for a single extent. */
 static void unmap_extents(const struct mapping *mapping, size_t count)
 {
-    for (const struct extent *extent = mapping->block->extents; count > 0; count--, extent++)
-        if (extent->place != SWAPPED)
-            DRIVER(cuMemUnmap)(mapping->span.start + extent->offset, extent->size);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t run = run_ending_at(mapping->block, i, count);
+        if (run > 0)
+            DRIVER(cuMemUnmap)(end_of(mapping, i) - run, run);
+    }
 }
 
 static CUresult map_extents(const struct mapping *mapping)
@@ -92,14 +113,11 @@ CUresult mapping_set_access(struct mapping *mapping, int gpu, CUmemAccess_flags 
 {
     CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, gpu}, flags};
     const struct block *block = mapping->block;
-    uint64_t run = 0; /* of mapped extents, which one call covers */
     for (size_t i = 0; i < block->extent_count; i++) {
-        const struct extent *extent = &block->extents[i];
-        run = extent->place == SWAPPED ? 0 : run + extent->size;
-        if (run == 0 || (i + 1 < block->extent_count && extent[1].place != SWAPPED))
-            continue;
-        CUdeviceptr end = mapping->span.start + extent->offset + extent->size;
-        CUresult result = DRIVER(cuMemSetAccess)(end - run, run, &access, 1);
+        uint64_t run = run_ending_at(block, i, block->extent_count);
+        CUresult result = run > 0
+                              ? DRIVER(cuMemSetAccess)(end_of(mapping, i) - run, run, &access, 1)
+                              : CUDA_SUCCESS;
         if (result)
             return result;
     }

@@ -6,11 +6,10 @@
 
 #include "preload/room/room.h"
 
-void pace_count_call(void);
-
-/* Before a gated call, outside the gate. */
-static inline void pace(void)
+static inline bool pace_is_on(void)
 {
-    if (atomic_load_explicit(&room_paced, memory_order_relaxed))
-        pace_count_call();
+    return atomic_load_explicit(&room_paced, memory_order_relaxed);
 }
+
+/* While it is on: before a gated call, outside the gate. */
+void pace_count_call(void);
