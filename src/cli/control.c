@@ -99,7 +99,7 @@ static char *receive_line(const struct control *control)
         line = cli_allocated(realloc(line, length + chunk));
         ssize_t got = read(control->fd, line + length, chunk);
         if (got <= 0) {
-            cli_error("the daemon hung up without an answer");
+            cli_error("the daemon hung up without an answer; if it has just ended, try again");
             break;
         }
         char *end = memchr(line + length, '\n', (size_t)got);

@@ -84,7 +84,8 @@ static void note_states(const struct policy *policy, struct gang *gang)
         census->idle = min_u64(census->idle, idle_time(policy, member));
         waiting |= (member->flags & WIRE_WAITING) || census_carries_out(member, WIRE_RECALL);
         for (EACH_GPU(gpu, member->used)) {
-            census->swapped |= member->gpus[gpu].swapped ? 1U << gpu : 0;
+            /* A paused member stays out, and its mates hold their turn without it. */
+            census->swapped |= member->gpus[gpu].swapped && !member->terms.paused ? 1U << gpu : 0;
             spilled |= member->gpus[gpu].spilled > 0;
             bool needy = census_need(policy, member, gpu) > 0;
             owed |= needy && !member->denied;

@@ -60,6 +60,8 @@ def test_root_in_a_container(machine):
 def test_equal_pids_in_two_pid_namespaces_are_two_tenants(machine):
     require(*CONTAINER, "true")
     machine.start_daemon()
+    # LeakSanitizer cannot stop the threads of a process whose /proc is another namespace's.
+    machine.env["ASAN_OPTIONS"] += ":detect_leaks=0"
     launcher = *CONTAINER, "env", f"LD_PRELOAD={LIBRARY}"
     tenants = [machine.workload(cotenant=False, launcher=launcher) for _ in range(2)]
     sizes = dict(zip(tenants, (300 * MIB, 280 * MIB), strict=True))

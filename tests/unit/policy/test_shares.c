@@ -239,6 +239,22 @@ static void a_paused_tenant_stays_out_until_it_is_resumed(void **state)
     assert_true(world_await(paused) < 20 * SECOND);
 }
 
+static void a_gang_with_a_paused_member_keeps_its_turn(void **state)
+{
+    (void)state;
+    struct model *mate = world_add(1, "gang"), *paused = world_add(1, "gang");
+    world_set_priority(paused, WIRE_HIGH);
+    mate->busy = true;
+    world_grow(mate, 0, 150 * MIB);
+    world_grow(paused, 0, 150 * MIB);
+    paused->terms.paused = true;
+    world_set_terms(paused);
+    world_evict(paused);
+    start(1, 2, 1);
+    world_run(30 * SECOND);
+    assert_int_equal(mate->books.evictions, 0);
+}
+
 static void the_reserve_bounds_grants_but_moves_nobody(void **state)
 {
     (void)state;
@@ -328,6 +344,7 @@ int main(void)
         SLOW_TEST(a_low_priority_gets_a_short_turn_each_minute),
         SLOW_TEST(a_waiter_names_only_those_in_its_way),
         SLOW_TEST(a_paused_tenant_stays_out_until_it_is_resumed),
+        SLOW_TEST(a_gang_with_a_paused_member_keeps_its_turn),
         SLOW_TEST(the_reserve_bounds_grants_but_moves_nobody),
         SLOW_TEST(a_holder_is_paced_only_while_it_may_be_cut_short),
         SLOW_TEST(copies_are_made_ready_once_and_given_back_in_the_end),
