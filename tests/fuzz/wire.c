@@ -32,7 +32,8 @@ static void check_faithful(const struct wire_message *message, const uint8_t *pa
     if (message->type == WIRE_HELLO)
         HOLDS(cleared <= 3 + (message->version != WIRE_VERSION) * sizeof(uint32_t));
     else
-        HOLDS(cleared <= (message->type == WIRE_REFUSED || message->type == WIRE_REPORT));
+        HOLDS(cleared <= (message->type == WIRE_REFUSED || message->type == WIRE_REPORT ||
+                          message->type == WIRE_VERDICT));
 }
 
 static void check_round_trip(const struct wire_message *message)
