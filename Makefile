@@ -10,7 +10,7 @@ CMAKE_FLAGS =
 PYTEST_FLAGS =
 # What `make` builds, as CMake names it.
 TARGET = all
-# For each fuzzer.
+# For each fuzzer. FUZZ_SEED=N in the environment takes other paths than CI does.
 FUZZ_SECONDS = 10
 
 export COTENANT_BUILD = $(abspath $(BUILD))

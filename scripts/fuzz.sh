@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 fuzz() {
     local work=$1/findings/$3
     mkdir -p "$work/corpus"
-    if "$1/tests/fuzz_$3" -max_total_time="$2" -timeout=20 -max_len=5000 \
+    if "$1/tests/fuzz_$3" -seed="${FUZZ_SEED:-1}" -max_total_time="$2" -timeout=20 -max_len=5000 \
         -artifact_prefix="$work/" "$work/corpus" "tests/fuzz/seeds/$3" >"$work/log" 2>&1; then
         echo "fuzz $3: $(grep '^Done' "$work/log")"
     else
