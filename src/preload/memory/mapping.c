@@ -9,8 +9,7 @@ struct mapping *mapping_first(CUdeviceptr start, uint64_t size)
     return span_first(&mappings, start, size);
 }
 
-/* The bytes of the run of mapped extents that ends with extent `last`, or zero if none ends there.
- */
+/* The bytes of the run of mapped extents that ends with extent `last`; zero if none does. */
 static uint64_t run_ending_at(const struct block *block, size_t last, size_t count)
 {
     if (last + 1 < count && block->extents[last + 1].place != SWAPPED)
@@ -27,7 +26,7 @@ static CUdeviceptr end_of(const struct mapping *mapping, size_t index)
     return mapping->span.start + extent->offset + extent->size;
 }
 
-/* One call covers a run, and costs little more than one for a single extent. */
+/* The driver takes adjacent mappings in one call. */
 static void unmap_extents(const struct mapping *mapping, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
