@@ -17,12 +17,15 @@ enum cli_exit {
 };
 
 /* Each gets the words from its own name on, and returns the exit status. */
+int doctor_main(int argc, char **argv);
 int evict_main(int argc, char **argv);
 int pause_main(int argc, char **argv);
+int profile_main(int argc, char **argv);
 int resume_main(int argc, char **argv);
 int run_main(int argc, char **argv);
 int set_main(int argc, char **argv);
 int status_main(int argc, char **argv);
+int top_main(int argc, char **argv);
 
 /* Like argp_parse, but leaves the words in order, knows -h and exits on any error. */
 void cli_parse(const struct argp *argp, int argc, char **argv, void *input);

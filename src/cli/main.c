@@ -14,10 +14,13 @@ static const struct command {
 } commands[] = {
     {"run", "Run a command that shares the GPUs with others", run_main},
     {"status", "Show the GPUs and their tenants", status_main},
+    {"top", "The same, live", top_main},
+    {"profile", "Say where a program's GPU memory goes", profile_main},
     {"evict", "Move a tenant's memory to the host now", evict_main},
     {"pause", "Evict a tenant, and keep it out until it is resumed", pause_main},
     {"resume", "Let a paused tenant run again", resume_main},
     {"set", "Change a running job, or the daemon", set_main},
+    {"doctor", "Check this machine, and say what to mend", doctor_main},
 };
 
 struct choice {

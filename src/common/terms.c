@@ -1,5 +1,7 @@
 #include "common/terms.h"
 
+#include "common/units.h"
+
 #include <string.h>
 #include <strings.h>
 
@@ -38,4 +40,25 @@ const char *terms_parse_share(const char *text, uint32_t *share)
         return "a share is a whole number from 1 to 1000, such as 3";
     *share = number;
     return NULL;
+}
+
+const char *terms_parse_memory(const char *text, struct wire_limit *memory)
+{
+    uint64_t amount;
+    const char *refusal = units_parse_size(text, TERMS_WHOLE_CARD, &amount);
+    if (refusal)
+        return refusal;
+    if (amount > TERMS_LARGEST_MEMORY)
+        return "a limit is at most 64 TiB, such as 8G";
+    *memory = strchr(text, '%') ? (struct wire_limit){.millionths = amount}
+                                : (struct wire_limit){.bytes = amount};
+    return NULL;
+}
+
+uint64_t terms_memory_bytes(struct wire_limit memory, uint64_t card)
+{
+    if (!memory.millionths)
+        return memory.bytes ? min_u64(memory.bytes, TERMS_LARGEST_MEMORY) : card;
+    unsigned __int128 bytes = (unsigned __int128)card * memory.millionths / TERMS_WHOLE_CARD;
+    return bytes < TERMS_LARGEST_MEMORY ? (uint64_t)bytes : TERMS_LARGEST_MEMORY;
 }

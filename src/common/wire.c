@@ -28,6 +28,9 @@ static bool make_safe(struct wire_message *message)
         if (message->version != WIRE_VERSION)
             message->as.hello.gpu_count = 0;
         return message->as.hello.gpu_count <= MAX_GPUS;
+    case WIRE_QUERY:
+        TERMINATE(message->as.query.job_id);
+        return true;
     case WIRE_VERDICT:
         TERMINATE(message->as.verdict.reason);
         return true;

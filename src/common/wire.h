@@ -9,6 +9,9 @@
  * After its hello a tenant sends only reports, each its whole state. So a report may replace one
  * that is not sent yet, and the first one tells a new daemon everything.
  *
+ * A process that uses only NVML is no tenant. It sends a query in place of a hello, and gets one
+ * answer.
+ *
  * Arrays of GPUs are indexed as the hello lists them: by the tenant's own CUDA ordinals.
  */
 #pragma once
@@ -34,6 +37,9 @@ enum wire_type {
     WIRE_FIGURES,     /* daemon: what to tell the program about its memory */
     WIRE_TERMS,       /* daemon: the job's settings have changed */
     WIRE_PACE,        /* daemon: whether to keep its queue of work short */
+    WIRE_WATCH,       /* daemon: whether a profile is being taken of it */
+    WIRE_QUERY,       /* anybody: first and only message; what does my job see of this GPU? */
+    WIRE_SIGHT,       /* daemon: answers a query, and hangs up */
 };
 
 struct wire_header {
@@ -53,17 +59,30 @@ enum wire_priority {
     WIRE_HIGH,
 };
 
+/* A size, or a part of each card. At most one member is above zero. */
+struct wire_limit {
+    uint64_t bytes;
+    uint64_t millionths;
+};
+
 /* The tenant keeps the latest for its next hello, since the daemon stores nothing. */
 struct wire_terms {
     int32_t priority;
-    uint32_t share;    /* zero means 1 */
-    uint32_t paused;   /* of this tenant; the rest is its job's */
-    uint32_t revision; /* zero from the environment; within a job, the highest counts */
+    uint32_t share;           /* zero means 1 */
+    uint32_t paused;          /* of this tenant; the rest is its job's */
+    uint32_t revision;        /* zero from the environment; within a job, the highest counts */
+    struct wire_limit memory; /* zero: the card */
 };
 
 /* Off at the start of each connection. */
 struct wire_pace {
     uint32_t on; /* somebody may want its memory at short notice */
+};
+
+/* Off at the start of each connection. A watched tenant keeps the peak in its wire_usage. */
+struct wire_watch {
+    uint32_t on;
+    uint32_t scans; /* a new value asks for a page scan soon; `scans_done` answers it */
 };
 
 /* Names only group the tenants of one identity, which the daemon takes from the socket. */
@@ -97,6 +116,24 @@ struct wire_holding {
     uint64_t contexts; /* live ones; the memory that they take is overhead, outside room */
 };
 
+/* What limits and profiles need to know beyond a holding. "Allocated" is as defined there. */
+struct wire_usage {
+    uint64_t approved; /* within the job's limit, and about to be allocated */
+    uint64_t asking;   /* to be approved by the figures that it has asked for */
+    uint64_t managed;  /* the program's own managed memory, which the driver lists for nobody */
+
+    /* The rest is zero unless it is watched. */
+    uint64_t highest;   /* the most that was allocated since the last report that was sent */
+    uint64_t requested; /* the part of the allocated that the program asked for and still uses */
+    uint64_t written;   /* the part of the allocated that a scan has ever found not to be zero */
+    uint64_t peak;      /* the most that was allocated since the watch began */
+    uint64_t peak_requested;
+    uint64_t peak_written; /* of the memory that it had then, freed since or not */
+    uint64_t unscanned;    /* of that same memory: no scan has seen it since it was made */
+    uint64_t refusals;     /* allocations that failed with out-of-memory */
+    uint64_t refused;      /* the size of the last of them */
+};
+
 enum wire_flag {
     /*
      * A call waits until room >= resident + swapped + growth on every GPU, or for a verdict on
@@ -124,7 +161,7 @@ struct wire_report {
     uint32_t figures_asked; /* a new value asks for WIRE_FIGURES */
     uint32_t order_done;    /* the serial of the last order carried out on this connection */
     uint32_t outcome;       /* of that order */
-    uint32_t unused;
+    uint32_t scans_done;    /* the last `scans` of a wire_watch that it has acted on */
     uint64_t idle; /* that order's answer, if it was a probe: nanoseconds, and zero when busy */
 
     uint64_t evictions; /* counters run from the tenant's start */
@@ -141,6 +178,7 @@ struct wire_report {
     char detail[WIRE_TEXT_SIZE];
     /* The latest processes whose memory it has opened, by the pids of their hellos; else zero. */
     uint32_t sharers[WIRE_SHARERS];
+    struct wire_usage usage[MAX_GPUS];
 };
 
 /* A tenant with swapped extents starts to bring them in as each grant arrives. */
@@ -202,12 +240,27 @@ struct wire_order {
 
 /* The program is told that `limit` - `charged` - its own extents is free. */
 struct wire_figures {
-    uint32_t asked; /* the `figures_asked` that this answers */
-    uint32_t unused;
+    uint32_t asked;   /* the `figures_asked` that this answers */
+    uint32_t refused; /* a bit for each GPU on which its `asking` would pass the job's limit */
     struct {
-        uint64_t limit;   /* the card, less the driver's reserve and foreign memory */
+        uint64_t limit;   /* the job's, and unless that asks to spill, at most what the card has */
         uint64_t charged; /* its own overhead, and all that the other tenants of its job hold */
     } gpus[MAX_GPUS];
+};
+
+struct wire_query {
+    char job_id[WIRE_NAME_SIZE]; /* as in a hello */
+    uint8_t uuid[WIRE_UUID_SIZE];
+    struct wire_terms terms; /* from the environment; the job's later ones count instead */
+};
+
+/* The same figures as CUDA gives the job's tenants. */
+struct wire_sight {
+    uint32_t managed; /* zero: the daemon does not know that GPU, and the rest is void */
+    uint32_t limited; /* the job has a limit of its own, which `total` is */
+    uint64_t total;
+    uint64_t free;
+    uint64_t used; /* by the job, overhead included; may be above a limit that was lowered */
 };
 
 /* Any payload that this version knows. */
@@ -222,6 +275,9 @@ union wire_payload {
     struct wire_figures figures;
     struct wire_terms terms;
     struct wire_pace pace;
+    struct wire_watch watch;
+    struct wire_query query;
+    struct wire_sight sight;
 };
 
 struct wire_message {

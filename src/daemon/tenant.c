@@ -6,6 +6,7 @@
 #include "daemon/control.h"
 #include "daemon/daemon.h"
 #include "daemon/job.h"
+#include "daemon/profile.h"
 #include "daemon/sample.h"
 #include "daemon/utf8.h"
 #include "gpus/gpus.h"
@@ -96,6 +97,12 @@ static void send_pace(void *owner, bool on)
 void tenant_send_terms(const struct tenant *tenant)
 {
     send_message(tenant->client, WIRE_TERMS, &tenant->terms, sizeof(tenant->terms));
+}
+
+void tenant_send_watch(struct tenant *tenant, struct wire_watch watch)
+{
+    tenant->watch = watch;
+    send_message(tenant->client, WIRE_WATCH, &watch, sizeof(watch));
 }
 
 const struct policy_outlet tenant_outlet = {send_grant, send_verdict, send_order,
@@ -204,6 +211,7 @@ static void greet(struct client *client, const struct wire_hello *hello)
     send_message(client, WIRE_WELCOME, &welcome, sizeof(welcome));
     job_admit(tenant, &hello->terms);
     join_sharers(tenant);
+    profile_note_arrival(tenant);
     log_info("pid %d joined as \"%s\"", client->peer.pid, tenant->job_name);
 }
 
@@ -213,14 +221,19 @@ static void take_report(struct tenant *tenant, const struct wire_report *told)
     bool has_new_sharer = memcmp(report->sharers, told->sharers, sizeof(told->sharers)) != 0;
     *report = *told;
     memset(report->gpus, 0, sizeof(report->gpus));
-    for (EACH_GPU(gpu, tenant->gpus))
+    memset(report->usage, 0, sizeof(report->usage));
+    for (EACH_GPU(gpu, tenant->gpus)) {
         report->gpus[gpu] = told->gpus[tenant->ordinals[gpu]];
+        report->usage[gpu] = told->usage[tenant->ordinals[gpu]];
+    }
     if (!policy_report(daemon_policy, tenant->books, report, clock_now())) {
         *report = (struct wire_report){0};
         client_drop(tenant->client, "its report cannot be true");
-    } else if (has_new_sharer) {
-        join_sharers(tenant);
+        return;
     }
+    if (has_new_sharer)
+        join_sharers(tenant);
+    profile_note_report(tenant);
 }
 
 static void refuse_version(struct client *client, unsigned version)
@@ -259,6 +272,7 @@ static void release(struct client *client)
     struct tenant *tenant = client->state;
     log_info("pid %d left", client->peer.pid);
     control_note_departure(tenant);
+    profile_note_departure(tenant);
     sample_note_departure(client->peer.pid);
     policy_leave(daemon_policy, tenant->books, clock_now());
     TAILQ_REMOVE(&tenants, tenant, link);

@@ -17,6 +17,8 @@ struct tenant {
     uint8_t ordinals[MAX_GPUS]; /* its own number for each of those */
     struct wire_report report;  /* the last one, indexed by ledger */
     uint32_t figures_sent, figures_sampled;
+    uint64_t context_bytes[MAX_GPUS]; /* its overhead as its contexts were new; zero if not seen */
+    struct wire_watch watch;          /* as last sent */
 };
 
 /* Oldest first. */
@@ -28,6 +30,7 @@ extern const struct policy_outlet tenant_outlet;
 bool tenant_same_job(const struct tenant *a, const struct tenant *b);
 
 void tenant_send_terms(const struct tenant *tenant);
+void tenant_send_watch(struct tenant *tenant, struct wire_watch watch);
 
 /* All that its program has allocated on the GPU. */
 uint64_t tenant_allocated(const struct tenant *tenant, unsigned gpu);

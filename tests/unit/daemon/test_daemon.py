@@ -260,7 +260,7 @@ def test_absurd_terms_are_bounded_or_refused(daemon, machine):
     assert daemon.request(command="set-job", who="fake", share=2)["ok"]
     while (got := receive(link))[0] != TERMS:
         pass
-    assert struct.unpack("=i3I", got[1]) == (-1, 2, 0, 2**32 - 1)
+    assert struct.unpack_from("=i3I", got[1]) == (-1, 2, 0, 2**32 - 1)
 
 
 def test_a_name_that_fits_several_jobs_is_refused_with_their_list(daemon):
