@@ -1,4 +1,4 @@
-# Imported targets: nvidia_headers, libevent, jansson, cmocka.
+# Imported targets: nvidia_headers, libevent, jansson, ncurses, cmocka.
 
 execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/find-nvidia-headers.sh
                 OUTPUT_VARIABLE header_dirs OUTPUT_STRIP_TRAILING_WHITESPACE
@@ -19,4 +19,11 @@ endfunction()
 
 import_library(libevent libevent_core.a event_core)
 import_library(jansson libjansson.a jansson)
+import_library(ncurses libncursesw.a ncursesw)
 import_library(cmocka cmocka)
+
+# Most distributions keep the lower half of ncurses in a library of its own.
+find_library(tinfo_FILE NAMES libtinfow.a libtinfo.a tinfow tinfo)
+if(tinfo_FILE)
+  target_link_libraries(ncurses INTERFACE ${tinfo_FILE} ${CMAKE_DL_LIBS})
+endif()

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the system packages that a step needs and the machine lacks. It looks for the tools
 # themselves, so it stays off the network, and works on any distribution, when all are there.
-# Usage: install-packages.sh build|python|venv|lint|fuzz|aarch64
+# Usage: install-packages.sh build|python|venv|terminal|browser|lint|fuzz|aarch64
 set -euo pipefail
 
 missing=()
@@ -26,6 +26,7 @@ build)
     need libc6-dev has_header argp.h
     need libevent-dev has_header event2/event.h
     need libjansson-dev has_header jansson.h
+    need libncurses-dev has_header curses.h
     need libcmocka-dev has_header cmocka.h
     ;;
 python)
@@ -33,6 +34,12 @@ python)
     ;;
 venv)
     need python3-venv python3 -c 'import ensurepip, venv'
+    ;;
+terminal)
+    need tmux command -v tmux
+    ;;
+browser)
+    need chromium command -v chromium chromium-browser google-chrome
     ;;
 lint)
     need clang-format command -v clang-format
@@ -50,7 +57,7 @@ aarch64)
     need qemu-user command -v qemu-aarch64
     ;;
 *)
-    echo "usage: $0 build|python|venv|lint|fuzz|aarch64" >&2
+    echo "usage: $0 build|python|venv|terminal|browser|lint|fuzz|aarch64" >&2
     exit 2
     ;;
 esac
