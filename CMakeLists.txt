@@ -32,7 +32,7 @@ enable_testing()
 
 foreach(part src/common src/preload src/gpus src/policy src/daemon src/cli
              tests/sim tests/driver tests/unit tests/system tests/loader tests/fuzz tests/chaos
-             bench demo)
+             tests/page bench demo)
   add_subdirectory(${part})
 endforeach()
 
