@@ -1,6 +1,7 @@
 #include "cli/inject.h"
 
 #include "cli/cli.h"
+#include "cli/growth.h"
 #include "cli/job.h"
 #include "common/path.h"
 #include "common/runtime_folder.h"
@@ -94,5 +95,5 @@ bool inject_library(void)
     }
     close(fd);
     return make_loadable(library, runtime) && export_preload(library) &&
-           job_export(RUNTIME_VARIABLE, runtime.dir);
+           job_export(RUNTIME_VARIABLE, runtime.dir) && growth_export();
 }

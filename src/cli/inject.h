@@ -3,5 +3,5 @@
 
 #include "common/runtime.h"
 
-/* Sets LD_PRELOAD and COTENANT_RUNTIME_DIR, and starts a daemon if none answers. */
+/* Sets LD_PRELOAD, COTENANT_RUNTIME_DIR and growth, and starts a daemon if none answers. */
 bool inject_library(void);

@@ -1,0 +1,103 @@
+#include "cli/growth.h"
+
+#include "cli/cli.h"
+#include "cli/job.h"
+#include "common/terms.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+/* Lists the variables that nobody chose, so that a run inside this job decides afresh. */
+#define DEFAULTS_VARIABLE "COTENANT_GROWTH_DEFAULTS"
+#define TENSORFLOW_RESERVE "TF_DEVICE_MIN_SYS_MEMORY_IN_MB"
+
+/* With under 2 GiB free beside its context, TensorFlow's own reserve is smaller than ours. */
+#define SMALL_LIMIT (2560 * MIB)
+
+enum framework {
+    TENSORFLOW = 1 << 0,
+    JAX = 1 << 1,
+};
+
+static const struct variable {
+    const char *name;
+    unsigned frameworks;
+    const char *value; /* ours, if any; every other value is the user's choice */
+} variables[] = {
+    {"TF_FORCE_GPU_ALLOW_GROWTH", TENSORFLOW, "true"},
+    /* Not zero: cuDNN, cuBLAS and the kernels' code live outside TensorFlow's pool. */
+    {TENSORFLOW_RESERVE, TENSORFLOW, "500"},
+    {"TF_GPU_ALLOCATOR", TENSORFLOW, NULL},
+    {"TF_CUDA_MALLOC_ASYNC_SUPPORTED_PREALLOC", TENSORFLOW, NULL},
+    {"TF_FORCE_UNIFIED_MEMORY", TENSORFLOW | JAX, NULL},
+    {"XLA_PYTHON_CLIENT_PREALLOCATE", JAX, "false"},
+    {"XLA_PYTHON_CLIENT_ALLOCATOR", JAX, NULL},
+    {"XLA_PYTHON_CLIENT_MEM_FRACTION", JAX, NULL},
+    {"XLA_CLIENT_MEM_FRACTION", JAX, NULL},
+};
+
+/* Empty if it is unset. */
+static const char *value_of(const char *name)
+{
+    const char *value = getenv(name);
+    return value ? value : "";
+}
+
+static bool has_our_value(const struct variable *variable)
+{
+    return variable->value && strcmp(value_of(variable->name), variable->value) == 0;
+}
+
+static void forget_defaults(void)
+{
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        if (has_our_value(&variables[i]) && strstr(value_of(DEFAULTS_VARIABLE), variables[i].name))
+            unsetenv(variables[i].name);
+    }
+    unsetenv(DEFAULTS_VARIABLE);
+}
+
+static unsigned frameworks_set_up(void)
+{
+    unsigned frameworks = 0;
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        if (*value_of(variables[i].name) && !has_our_value(&variables[i]))
+            frameworks |= variables[i].frameworks;
+    }
+    return frameworks;
+}
+
+static bool would_cost_memory(const struct variable *variable)
+{
+    struct wire_limit limit = {0};
+    return strcmp(variable->name, TENSORFLOW_RESERVE) == 0 &&
+           !terms_parse_memory(value_of("COTENANT_MEMORY"), &limit) && limit.bytes &&
+           limit.bytes <= SMALL_LIMIT;
+}
+
+static bool export_default(const struct variable *variable)
+{
+    const char *earlier = value_of(DEFAULTS_VARIABLE);
+    char *names = cli_format("%s%s%s", earlier, *earlier ? "," : "", variable->name);
+    bool exported =
+        job_export(variable->name, variable->value) && job_export(DEFAULTS_VARIABLE, names);
+    free(names);
+    return exported;
+}
+
+bool growth_export(void)
+{
+    forget_defaults();
+    if (strcasecmp(value_of("COTENANT_GROWTH"), "off") == 0)
+        return true;
+    const unsigned set_up = frameworks_set_up();
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const struct variable *variable = &variables[i];
+        bool wanted = variable->value && !(variable->frameworks & set_up) &&
+                      !*value_of(variable->name) && !would_cost_memory(variable);
+        if (wanted && !export_default(variable))
+            return false;
+    }
+    return true;
+}
