@@ -1,4 +1,11 @@
+# The parts of `cotenant profile` that need no daemon.
 set(cli ${PROJECT_SOURCE_DIR}/src/cli)
-add_library(page_parts STATIC ${cli}/profile/host.c)
+file(GLOB page CONFIGURE_DEPENDS ${cli}/profile/page*.c ${cli}/profile/page*.S)
+add_library(page_parts STATIC ${page} ${cli}/profile/host.c ${cli}/field.c)
 target_link_libraries(page_parts PUBLIC common jansson)
+set_source_files_properties(${cli}/profile/page_style.S DIRECTORY . ${cli}
+                            PROPERTIES OBJECT_DEPENDS ${cli}/profile/page.css)
 add_unit_tests(page_parts)
+
+add_executable(page_render render.c)
+target_link_libraries(page_render PRIVATE page_parts)

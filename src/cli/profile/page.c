@@ -1,0 +1,277 @@
+#include "cli/profile/page.h"
+
+#include "cli/field.h"
+#include "cli/profile/page_chart.h"
+#include "cli/profile/page_text.h"
+
+#include <inttypes.h>
+
+extern const char page_style[];
+
+static const struct page_part host_parts[] = {
+    {"heap_bytes", "heap", "Heap", "the program's own data, stacks and shared memory"},
+    {"pinned_bytes", "pinned", "Pinned", "locked in RAM for the GPU"},
+    {"cuda_library_bytes", "libraries", "CUDA libraries", "their code and data"},
+    {"other_file_bytes", "files", "Other files", "other libraries, and mapped data"},
+    {"cotenant_bytes", "ours", "cotenant", "its library, and host copies of GPU memory"},
+};
+
+static struct units_text size_of(const json_t *object, const char *key)
+{
+    return page_size(page_bytes(object, key));
+}
+
+static struct units_text time_of(const json_t *object, const char *key)
+{
+    return page_time(page_nanoseconds(object, key));
+}
+
+/* The policy is a second line of defence: the page runs no script and loads nothing. */
+static void write_head(FILE *out, const json_t *profile)
+{
+    fputs("<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+          "<meta http-equiv=\"Content-Security-Policy\" "
+          "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+          "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+          "<title>Memory profile: ",
+          out);
+    page_text(out, json_object_get(profile, "job"));
+    fprintf(out, "</title>\n<style>\n%s</style>\n</head>\n", page_style);
+}
+
+static void write_outcome(FILE *out, const json_t *profile)
+{
+    const json_t *signal = json_object_get(profile, "signal");
+    const json_t *status = json_object_get(profile, "exit_status");
+    if (json_is_true(json_object_get(profile, "attached"))) {
+        fputs("<li>Attached while it ran", out);
+    } else if (json_is_string(signal)) {
+        fputs("<li class=\"bad\">Killed by ", out);
+        page_text(out, signal);
+    } else {
+        fprintf(out, "<li%s>Exit status %s", json_integer_value(status) ? " class=\"bad\"" : "",
+                field_count(profile, "exit_status").text);
+    }
+}
+
+static void write_header(FILE *out, const json_t *profile)
+{
+    fputs("<header>\n<p class=\"brand\">cotenant profile</p>\n<h1><bdi>", out);
+    page_text(out, json_object_get(profile, "job"));
+    fputs("</bdi></h1>\n<ul class=\"facts\">", out);
+    write_outcome(out, profile);
+    if (page_nanoseconds(profile, "duration_seconds") != PAGE_UNKNOWN)
+        fprintf(out, "<li>%s", time_of(profile, "duration_seconds").text);
+    const json_t *tenants = json_object_get(profile, "tenants");
+    if (json_is_integer(tenants)) {
+        fprintf(out, "<li>%s %s used CUDA", field_count(profile, "tenants").text,
+                json_integer_value(tenants) == 1 ? "process" : "processes");
+    }
+    fputs("</ul>\n", out);
+    const json_t *command = json_object_get(profile, "command");
+    if (json_array_size(command)) {
+        fputs("<pre class=\"command\">", out);
+        page_command(out, command);
+        fputs("</pre>\n", out);
+    }
+    fputs("</header>\n", out);
+}
+
+static void write_sentences(FILE *out, const json_t *profile, const char *key, const char *title)
+{
+    const json_t *sentences = json_object_get(profile, key);
+    if (!json_array_size(sentences))
+        return;
+    fprintf(out, "<section class=\"%s\">\n<h2>%s</h2>\n<ul>\n", key, title);
+    for (size_t i = 0; i < json_array_size(sentences); i++) {
+        fputs("<li>", out);
+        page_text(out, json_array_get(sentences, i));
+        fputs("</li>\n", out);
+    }
+    fputs("</ul>\n</section>\n", out);
+}
+
+/* As one would type it, and never rounded down. */
+static struct units_text option_size(uint64_t bytes)
+{
+    struct units_text out = page_size(bytes);
+    if (bytes != PAGE_UNKNOWN) {
+        uint64_t unit = bytes % GIB ? MIB : GIB;
+        snprintf(out.text, sizeof(out.text), "%" PRIu64 "%s", round_up(bytes, unit) / unit,
+                 unit == GIB ? "G" : "M");
+    }
+    return out;
+}
+
+static void write_tile(FILE *out, const char *title, struct units_text figure, const char *before,
+                       struct units_text detail)
+{
+    fprintf(out, "<div><dt>%s</dt><dd>%s<small>%s %s</small></dd></div>\n", title, figure.text,
+            before, detail.text);
+}
+
+static void write_tiles(FILE *out, const json_t *gpu)
+{
+    uint64_t limit = page_bytes(gpu, "limit_bytes");
+    const struct units_text nothing = {""};
+    fputs("<dl class=\"tiles\">\n", out);
+    bool timed = page_nanoseconds(gpu, "peak_seconds") != PAGE_UNKNOWN;
+    write_tile(out, "Peak", size_of(gpu, "peak_bytes"), timed ? "at" : "",
+               timed ? time_of(gpu, "peak_seconds") : nothing);
+    write_tile(out, "Steady", size_of(gpu, "steady_bytes"), "outside spikes", nothing);
+    write_tile(out, "Suggested <code>--memory</code>",
+               option_size(page_bytes(gpu, "suggested_memory_bytes")),
+               limit == PAGE_UNKNOWN ? "it ran with no limit" : "it ran with",
+               limit == PAGE_UNKNOWN ? nothing : option_size(limit));
+    write_tile(out, "Copies that fit", field_count(gpu, "copies_that_fit"), "on this card at once",
+               nothing);
+    fputs("</dl>\n", out);
+}
+
+static void write_failure(FILE *out, const json_t *gpu)
+{
+    const json_t *request = json_object_get(gpu, "failed_request");
+    if (!json_is_object(request))
+        return;
+    fprintf(out,
+            "<p class=\"alert\"><b>!</b><span><strong>Out of memory.</strong> A request for %s "
+            "failed at %s, while the job held %s.",
+            size_of(request, "bytes").text, time_of(request, "at_seconds").text,
+            size_of(request, "held_bytes").text);
+    if (json_integer_value(json_object_get(request, "count")) > 1)
+        fprintf(out, " It was the last of %s that failed.", field_count(request, "count").text);
+    fputs("</span></p>\n", out);
+}
+
+/* One bar of segments, and a row for each. `beside` gives a second figure where it is not NULL. */
+static void write_parts(FILE *out, const struct page_part *parts, const uint64_t *bytes,
+                        size_t count, uint64_t whole, const json_t *beside)
+{
+    fputs("<div class=\"bar\">", out);
+    for (size_t i = 0; i < count && whole != PAGE_UNKNOWN; i++) {
+        if (bytes[i] && bytes[i] != PAGE_UNKNOWN) {
+            fprintf(out, "<i class=\"%s\" style=\"width:%s\"></i>", parts[i].style,
+                    page_percent(page_share(bytes[i], whole)).text);
+        }
+    }
+    fputs("</div>\n<table>\n", out);
+    if (beside)
+        fputs("<thead><tr><td><th>Resident<th>Mapped</thead>\n", out);
+    for (size_t i = 0; i < count; i++) {
+        fprintf(out, "<tr><th><i class=\"%s\"></i>%s <small>%s</small><td>%s", parts[i].style,
+                parts[i].title, parts[i].meaning, page_size(bytes[i]).text);
+        if (beside)
+            fprintf(out, "<td>%s", size_of(beside, parts[i].key).text);
+        fputc('\n', out);
+    }
+    fprintf(out, "<tfoot><tr><th>Total<td>%s", page_size(whole).text);
+    if (beside)
+        fprintf(out, "<td>%s", size_of(beside, "total_bytes").text);
+    fputs("</tfoot>\n</table>\n", out);
+}
+
+static void write_peak_parts(FILE *out, const json_t *gpu)
+{
+    uint64_t bytes[PAGE_GPU_PARTS];
+    for (size_t i = 0; i < PAGE_GPU_PARTS; i++)
+        bytes[i] = page_bytes(gpu, page_gpu_parts[i].key);
+    fputs("<div>\n<h3>The job at its peak</h3>\n", out);
+    write_parts(out, page_gpu_parts, bytes, PAGE_GPU_PARTS, page_bytes(gpu, "peak_bytes"), NULL);
+    fputs("</div>\n", out);
+}
+
+static void write_card(FILE *out, const json_t *gpu)
+{
+    static const struct page_part parts[] = {
+        {"peak_bytes", "job", "This job", "at its peak"},
+        {"foreign_bytes", "foreign", "Foreign", "programs that cotenant does not manage"},
+        {"reserved_bytes", "reserve", "Driver's reserve", "which no program can have"},
+        {NULL, "rest", "The rest", "free, or other tenants'"},
+    };
+    uint64_t total = page_bytes(gpu, "total_bytes"), bytes[COUNT_OF(parts)], rest = total;
+    size_t last = COUNT_OF(parts) - 1;
+    for (size_t i = 0; i < last; i++) {
+        bytes[i] = page_bytes(gpu, parts[i].key);
+        bool known = rest != PAGE_UNKNOWN && bytes[i] != PAGE_UNKNOWN;
+        rest = known ? less_u64(rest, bytes[i]) : PAGE_UNKNOWN;
+    }
+    bytes[last] = rest;
+    fputs("<div>\n<h3>The card</h3>\n", out);
+    write_parts(out, parts, bytes, COUNT_OF(parts), total, NULL);
+    uint64_t spilled = page_bytes(gpu, "peak_spilled_bytes");
+    if (spilled && spilled != PAGE_UNKNOWN) {
+        fprintf(out, "<p class=\"aside\">Up to %s more was spilled to host RAM.</p>\n",
+                page_size(spilled).text);
+    }
+    fputs("</div>\n", out);
+}
+
+static void write_spikes(FILE *out, const json_t *gpu)
+{
+    const json_t *spikes = json_object_get(gpu, "spikes");
+    if (!json_array_size(spikes))
+        return;
+    fputs("<ol class=\"spikes\">\n", out);
+    for (size_t i = 0; i < json_array_size(spikes); i++) {
+        const json_t *spike = json_array_get(spikes, i);
+        fprintf(out, "<li><b>%zu</b><span><strong>", i + 1);
+        page_text(out, json_object_get(spike, "name"));
+        fprintf(out, "</strong> to %s, %s above steady, at %s for %s</span></li>\n",
+                size_of(spike, "peak_bytes").text, size_of(spike, "above_steady_bytes").text,
+                time_of(spike, "start_seconds").text, time_of(spike, "seconds").text);
+    }
+    fputs("</ol>\n", out);
+}
+
+static void write_gpu(FILE *out, const json_t *profile, const json_t *gpu)
+{
+    bool numbered = json_is_integer(json_object_get(gpu, "index"));
+    fprintf(out, "<section>\n<h2>GPU %s <bdi>", numbered ? field_count(gpu, "index").text : "");
+    page_text(out, json_object_get(gpu, "name"));
+    fputs("</bdi> <small>", out);
+    page_text(out, json_object_get(gpu, "uuid"));
+    fputs("</small></h2>\n", out);
+    write_failure(out, gpu);
+    write_tiles(out, gpu);
+    page_chart_gpu(out, profile, gpu);
+    write_spikes(out, gpu);
+    fputs("<div class=\"pair\">\n", out);
+    write_peak_parts(out, gpu);
+    write_card(out, gpu);
+    fputs("</div>\n</section>\n", out);
+}
+
+static void write_host(FILE *out, const json_t *profile)
+{
+    const json_t *host = json_object_get(profile, "host");
+    const json_t *mapped = json_object_get(host, "mapped");
+    uint64_t bytes[COUNT_OF(host_parts)];
+    for (size_t i = 0; i < COUNT_OF(host_parts); i++)
+        bytes[i] = page_bytes(host, host_parts[i].key);
+    fputs("<section>\n<h2>Host memory</h2>\n<div class=\"pair\">\n<div>\n<h3>At its peak</h3>\n",
+          out);
+    write_parts(out, host_parts, bytes, COUNT_OF(host_parts), page_bytes(host, "peak_rss_bytes"),
+                mapped ? mapped : json_null());
+    fputs("</div>\n<div>\n<h3>Resident over time</h3>\n", out);
+    page_chart_host(out, profile);
+    fputs("<p class=\"aside\">Only what is resident takes RAM. What is merely mapped takes none "
+          "until it is touched.</p>\n</div>\n</div>\n</section>\n",
+          out);
+}
+
+bool page_write(FILE *out, const json_t *profile)
+{
+    write_head(out, profile);
+    fputs("<body>\n<main>\n", out);
+    write_header(out, profile);
+    write_sentences(out, profile, "advice", "Advice");
+    const json_t *gpus = json_object_get(profile, "gpus");
+    for (size_t i = 0; i < json_array_size(gpus); i++)
+        write_gpu(out, profile, json_array_get(gpus, i));
+    if (!json_array_size(gpus))
+        fputs("<section>\n<p class=\"empty\">No use of a GPU was seen.</p>\n</section>\n", out);
+    write_host(out, profile);
+    write_sentences(out, profile, "notes", "Notes");
+    fputs("</main>\n</body>\n</html>\n", out);
+    return fflush(out) == 0 && !ferror(out);
+}
