@@ -24,3 +24,22 @@ void text_make_harmless(char *text)
     }
     *out = '\0';
 }
+
+/* Negative if it is no such digit. */
+static int hex_value(char c)
+{
+    int lower = c | 0x20;
+    return text_is_digit(c) ? c - '0' : lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
+}
+
+bool text_parse_uuid(const char *text, uint8_t uuid[16])
+{
+    text = strchr(text, '-');
+    for (size_t i = 0; text && i < 16; i++, text += 2) {
+        text += *text == '-';
+        if (hex_value(text[0]) < 0 || hex_value(text[1]) < 0)
+            return false;
+        uuid[i] = (uint8_t)(hex_value(text[0]) * 16 + hex_value(text[1]));
+    }
+    return text != NULL;
+}

@@ -13,3 +13,6 @@ bool text_spells(const char *text, size_t length, const char *word);
 
 /* Replaces control characters with '?', also those that UTF-8 encodes in two bytes. */
 void text_make_harmless(char *text);
+
+/* Reads a UUID as NVML writes it: "GPU-01234567-89ab-...". */
+bool text_parse_uuid(const char *text, uint8_t uuid[16]);

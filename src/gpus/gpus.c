@@ -1,6 +1,7 @@
 #include "gpus/gpus.h"
 
-#include <ctype.h>
+#include "common/text.h"
+
 #include <dlfcn.h>
 #include <nvml.h>
 #include <stdio.h>
@@ -37,26 +38,20 @@ static const char *load(void)
     void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return "no NVIDIA driver found: libnvidia-ml.so.1 does not load";
-#define LOAD(name)                     \
-    nvml.name = dlsym(library, #name); \
-    if (!nvml.name)                    \
+    /*
+     * A preloaded libcotenant.so would give us a job's figures, and the daemon a wait for itself.
+     * The dlsym that NVML's own dependencies hold is the C library's, which goes past it.
+     */
+    __typeof__(dlsym) *look_up = dlsym(library, "dlsym");
+    if (!look_up)
+        look_up = dlsym;
+#define LOAD(name)                       \
+    nvml.name = look_up(library, #name); \
+    if (!nvml.name)                      \
         return "the NVIDIA driver is too old: it lacks " #name;
     NVML_CALLS(LOAD)
 #undef LOAD
     return NULL;
-}
-
-/* From "GPU-01234567-89ab-...". */
-static bool parse_uuid(struct gpus_device *device)
-{
-    const char *text = strchr(device->uuid_text, '-');
-    for (size_t i = 0; text && i < sizeof(device->uuid); i++, text += 2) {
-        text += *text == '-';
-        if (!isxdigit((unsigned char)text[0]) || !isxdigit((unsigned char)text[1]))
-            return false;
-        device->uuid[i] = (uint8_t)strtoul((char[]){text[0], text[1], '\0'}, NULL, 16);
-    }
-    return text != NULL;
 }
 
 /* A GPU that is lost, or closed to this user, is left out. */
@@ -68,7 +63,7 @@ static void add_device(unsigned index)
     if (nvml.nvmlDeviceGetHandleByIndex_v2(index, &handle) != NVML_SUCCESS ||
         nvml.nvmlDeviceGetUUID(handle, device->uuid_text, sizeof(device->uuid_text)) !=
             NVML_SUCCESS ||
-        !parse_uuid(device))
+        !text_parse_uuid(device->uuid_text, device->uuid))
         return;
     if (nvml.nvmlDeviceGetName(handle, device->name, sizeof(device->name)) != NVML_SUCCESS)
         device->name[0] = '\0';

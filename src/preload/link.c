@@ -195,3 +195,35 @@ void link_abandon(void)
 {
     descriptor_close(&socket_in_use);
 }
+
+/* Too large for the stack of a program's thread. */
+struct inquiry {
+    struct runtime runtime;
+    struct reader reader;
+    struct wire_message answer;
+};
+
+static bool inquire(struct inquiry *inquiry, const struct wire_query *query, uint64_t deadline)
+{
+    struct reader *reader = &inquiry->reader;
+    if (!runtime_locate(&inquiry->runtime, RUNTIME_TENANT))
+        return false;
+    reader->socket = descriptor_adopt(runtime_connect(&inquiry->runtime, RUNTIME_TENANT));
+    size_t size = wire_encode(reader->bytes, WIRE_QUERY, query, sizeof(*query));
+    bool answered = send(descriptor_number(&reader->socket), reader->bytes, size,
+                         MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)size &&
+                    receive(reader, &inquiry->answer, deadline);
+    descriptor_close(&reader->socket);
+    return answered && inquiry->answer.version == WIRE_VERSION &&
+           inquiry->answer.type == WIRE_SIGHT;
+}
+
+bool link_query(const struct wire_query *query, struct wire_sight *sight, uint64_t deadline)
+{
+    struct inquiry *inquiry = calloc(1, sizeof(*inquiry));
+    bool answered = inquiry && inquire(inquiry, query, deadline);
+    if (answered)
+        *sight = inquiry->answer.as.sight;
+    free(inquiry);
+    return answered;
+}

@@ -31,3 +31,6 @@ void link_close(void);
 
 /* In the child of a fork: lets go of the parent's connection without ending it. */
 void link_abandon(void);
+
+/* On a connection of its own, from any thread of any process. Starts no daemon. */
+bool link_query(const struct wire_query *query, struct wire_sight *sight, uint64_t deadline);

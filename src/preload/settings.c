@@ -23,15 +23,14 @@ static const char *variable(const char *name, const char *otherwise)
 #define SET(field, ...) (void)snprintf(field, sizeof(field), __VA_ARGS__)
 
 /* Under a bare preload, the job is the Slurm job; failing that, the daemon works it out. */
-static void read_job(struct wire_hello *hello)
+static void read_job_id(char job_id[WIRE_NAME_SIZE])
 {
     const char *id = variable("COTENANT_JOB_ID", NULL);
     const char *slurm = variable("SLURM_JOB_ID", NULL);
     if (id)
-        SET(hello->job_id, "%s", id);
+        (void)snprintf(job_id, WIRE_NAME_SIZE, "%s", id);
     else if (slurm)
-        SET(hello->job_id, "slurm-%s", slurm);
-    SET(hello->job_name, "%s", variable("COTENANT_NAME", program_invocation_short_name));
+        (void)snprintf(job_id, WIRE_NAME_SIZE, "slurm-%s", slurm);
 }
 
 /* A launcher's only rank is no gang: its children, such as notebooks, take turns as usual. */
@@ -94,7 +93,8 @@ static const char *parse_size(const char *text, uint64_t *bytes)
 
 void settings_read(void)
 {
-    read_job(&settings.hello);
+    read_job_id(settings.hello.job_id);
+    SET(settings.hello.job_name, "%s", variable("COTENANT_NAME", program_invocation_short_name));
     read_gang(&settings.hello);
     SET(settings.swap_dir, "%s", variable("COTENANT_SWAP_DIR", "/var/tmp"));
 
@@ -103,4 +103,11 @@ void settings_read(void)
     READ("COTENANT_PRIORITY", settings.hello.terms.priority, terms_parse_priority);
     READ("COTENANT_SHARE", settings.hello.terms.share, terms_parse_share);
     READ("COTENANT_MEMORY", settings.hello.terms.memory, terms_parse_memory);
+}
+
+bool settings_read_query(struct wire_query *query)
+{
+    read_job_id(query->job_id);
+    READ("COTENANT_MEMORY", query->terms.memory, terms_parse_memory);
+    return variable("COTENANT_JOB_ID", NULL) || terms_is_limit(query->terms.memory);
 }

@@ -15,3 +15,6 @@ extern struct settings settings;
 
 /* A bad value gets a warning and its default: the program is not ours to end. */
 void settings_read(void);
+
+/* The part that a query needs, for any process. False if nothing says that it is in a job. */
+bool settings_read_query(struct wire_query *query);

@@ -28,3 +28,8 @@ add_library(mock_driver SHARED mock_driver.c)
 target_link_libraries(mock_driver PRIVATE mock_core)
 set_target_properties(mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/mock)
+
+add_executable(nvml_linked nvml.c)
+target_compile_definitions(nvml_linked PRIVATE LINKED)
+target_link_libraries(nvml_linked PRIVATE sim_nvml)
+add_executable(nvml_opened nvml.c)

@@ -33,7 +33,11 @@ def test_every_export_of_this_machines_driver_has_a_row(real_machine):
 
 def test_the_library_exports_its_wrappers_and_nothing_else():
     wrapped = {name for kind, name in ROWS if kind != "PASS"}
-    assert exports(LIBRARY) == wrapped | {"dlsym"}
+    assert exports(LIBRARY) == wrapped | {
+        "dlsym",
+        "nvmlDeviceGetMemoryInfo",
+        "nvmlDeviceGetMemoryInfo_v2",
+    }
 
 
 def test_a_per_thread_variant_is_treated_like_its_twin():

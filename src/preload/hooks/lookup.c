@@ -1,17 +1,13 @@
 #include "preload/hooks/lookup.h"
 
 #include "preload/hooks/wrappers.h"
+#include "preload/nvml/calls.h"
 
 #include <dlfcn.h>
 
 /* The real look-up comes last on each path, so that dlerror speaks of it. */
-static void *look_up_driver_name(void *handle, const char *name)
+static void *look_up(void *handle, const char *name, void *real, void *wrapper)
 {
-    enum entry entry = entry_find(name);
-    bool loaded = entry_ready(false);
-    void *real = !loaded ? NULL : entry < ENTRY_COUNT ? entry_address(entry) : entry_newer(name);
-    void *wrapper = entry < ENTRY_COUNT ? wrapper_of(entry) : wrapper_spare(real);
-
     void *found = loader_dlsym()(handle, name);
     if (!real) /* our export must not promise what no driver has */
         return found == wrapper ? loader_dlsym()(RTLD_NEXT, name) : found;
@@ -20,6 +16,20 @@ static void *look_up_driver_name(void *handle, const char *name)
         return wrapper;
     }
     return found == real ? wrapper : found;
+}
+
+static void *look_up_driver_name(void *handle, const char *name)
+{
+    enum entry entry = entry_find(name);
+    bool loaded = entry_ready(false);
+    void *real = !loaded ? NULL : entry < ENTRY_COUNT ? entry_address(entry) : entry_newer(name);
+    void *wrapper = entry < ENTRY_COUNT ? wrapper_of(entry) : wrapper_spare(real);
+    return look_up(handle, name, real, wrapper);
+}
+
+static void *look_up_nvml_name(void *handle, const char *name)
+{
+    return look_up(handle, name, nvml_address(name), nvml_wrapper(name));
 }
 
 /* Another interposer, which asks for the function behind its own. Only the loader can tell it. */
@@ -34,18 +44,25 @@ static bool defines(const void *caller, const char *name)
     return is_own;
 }
 
-static bool is_ours_to_answer(void *handle, const char *name, const void *caller)
+static bool is_wrapped(const char *name)
 {
     enum entry entry = entry_find(name);
-    bool wrapped = entry < ENTRY_COUNT ? entry_rows[entry].kind != ENTRY_PASSES
-                                       : entry_ready(false) && entry_newer(name);
-    return wrapped && !(handle == RTLD_NEXT && defines(caller, name));
+    return entry < ENTRY_COUNT ? entry_rows[entry].kind != ENTRY_PASSES
+                               : entry_ready(false) && entry_newer(name);
+}
+
+/* Calls nothing for other names: a sanitizer asks for those before even strcmp works. */
+static loader_lookup *our_lookup(const char *name)
+{
+    if (name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z')
+        return is_wrapped(name) ? look_up_driver_name : NULL;
+    if (name[0] == 'n' && name[1] == 'v' && name[2] == 'm' && name[3] == 'l')
+        return nvml_wrapper(name) ? look_up_nvml_name : NULL;
+    return NULL;
 }
 
 loader_lookup *lookup_choose(void *handle, const char *name, const void *caller)
 {
-    bool like_the_drivers =
-        name && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
-    return like_the_drivers && is_ours_to_answer(handle, name, caller) ? look_up_driver_name
-                                                                       : loader_next_dlsym();
+    loader_lookup *ours = name ? our_lookup(name) : NULL;
+    return ours && !(handle == RTLD_NEXT && defines(caller, name)) ? ours : loader_next_dlsym();
 }

@@ -1,0 +1,21 @@
+/* What the job sees of a GPU's memory. Asking makes no tenant, and starts no daemon. */
+#pragma once
+
+#include "common/wire.h"
+
+/* The driver's figures. What is left of `total` is free. */
+struct sight_card {
+    uint8_t uuid[WIRE_UUID_SIZE];
+    uint64_t total;
+    uint64_t reserved;
+    uint64_t used;
+};
+
+/* False for an administrator's tools, even when the library is in every process. */
+bool sight_is_in_job(void);
+
+/*
+ * Changes `card` into the job's view, in which all that is neither free nor the job's is reserved.
+ * False if the driver's figures stand.
+ */
+bool sight_apply(struct sight_card *card);
