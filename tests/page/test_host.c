@@ -52,9 +52,9 @@ static void each_mapping_goes_to_its_part(void **state)
         {{"rw-p", "", 0, 8, 3, 3, "ac hg"}, HOST_HEAP},
         {{"rw-p", "", 0, 8, 3, 3, "ac dd"}, HOST_HEAP},
         {{"rw-s", "/dev/shm/torch_1_2 (deleted)", 5, 8, 3, 3, "sh"}, HOST_HEAP},
-        {{"rw-s", "/dev/zero (deleted)", 5, 8, 3, 3, "sh dc"}, HOST_PINNED},
-        {{"rw-s", "/dev/nvidiactl", 5, 8, 3, 3, "sh dc dd"}, HOST_PINNED},
-        {{"rw-p", "", 0, 8, 3, 3, "dc ac"}, HOST_PINNED},
+        {{"rw-s", "/dev/zero (deleted)", 5, 8, 3, 3, "sh"}, HOST_HEAP},
+        {{"rw-s", "/dev/nvidiactl", 5, 8, 3, 3, "sh dd mm"}, HOST_PINNED},
+        {{"rw-p", "", 0, 8, 3, 3, "dc ac"}, HOST_HEAP},
         {{"r-xp", "/usr/lib/libcuda.so.580.1", 5, 8, 3, 1, "ex"}, HOST_CUDA_LIBRARY},
         {{"r--p", "/my env/libcublasLt.so.13 (deleted)", 5, 8, 3, 3, ""}, HOST_CUDA_LIBRARY},
         {{"r--p", "/torch/lib/libtorch_cuda.so", 5, 8, 3, 3, ""}, HOST_CUDA_LIBRARY},
@@ -75,10 +75,21 @@ static void each_mapping_goes_to_its_part(void **state)
 static void reserved_addresses_are_not_mapped_memory(void **state)
 {
     put(state, 1, {"---p", "", 0, 90000, 0, 0, ""}, {"rw-p", "", 0, 64, 0, 0, ""},
-        {"---p", "", 0, 4, 2, 2, ""});
+        {"---p", "", 0, 4, 2, 2, ""}, {"rw-s", "/dev/nvidia0", 5, 2, 0, 0, "pf io"});
     struct host_usage usage = measure(state, 1);
     assert_int_equal(usage.mapped[HOST_HEAP], 68 * MIB);
+    assert_int_equal(usage.mapped[HOST_PINNED], 0);
     assert_int_equal(usage.resident[HOST_HEAP], 2 * MIB);
+}
+
+static void a_pinned_buffer_is_pinned_in_a_fork_too(void **state)
+{
+    put(state, 1, {"rw-s", "/dev/zero (deleted)", 9, 256, 0, 0, "sh"});
+    put(state, 2, {"rw-s", "/dev/zero (deleted)", 9, 256, 256, 256, "sh"});
+    struct host_usage usage = measure(state, 2);
+    assert_int_equal(usage.resident[HOST_PINNED], 256 * MIB);
+    assert_int_equal(usage.mapped[HOST_PINNED], 256 * MIB);
+    assert_int_equal(usage.mapped[HOST_HEAP], 0);
 }
 
 static void shared_pages_count_once(void **state)
@@ -152,6 +163,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(each_mapping_goes_to_its_part),
         scratch_test(reserved_addresses_are_not_mapped_memory),
+        scratch_test(a_pinned_buffer_is_pinned_in_a_fork_too),
         scratch_test(shared_pages_count_once),
         scratch_test(what_cannot_be_read_is_unknown),
         cmocka_unit_test(a_real_fork_adds_little),

@@ -13,7 +13,7 @@ struct mapping {
     uint64_t size, rss, pss, huge_private, huge_shared;
     uint64_t device, inode;
     bool accessible, shared;
-    bool unforked, undumped, locked;
+    bool unforked, undumped;
     char name[PATH_MAX];
 };
 
@@ -79,7 +79,8 @@ static bool is_shared_memory(const char *name)
 static enum host_part part_of(const struct mapping *mapping)
 {
     const char *name = mapping->name, *slash = strrchr(name, '/');
-    if (matches("/dev/nvidia*", name))
+    /* The driver's own buffers, and the shared anonymous memory that cuMemHostAlloc gives. */
+    if (matches("/dev/nvidia*", name) || (mapping->shared && matches("/dev/zero*", name)))
         return HOST_PINNED;
     if (*name == '/' && !is_shared_memory(name)) {
         if (matches(PATH_LIBRARY_NAME "*", slash + 1))
@@ -87,10 +88,7 @@ static enum host_part part_of(const struct mapping *mapping)
         return is_cuda_library(slash + 1) ? HOST_CUDA_LIBRARY : HOST_OTHER_FILE;
     }
     /* The marks that swap/store.c puts on a host copy. */
-    if (!*name && !mapping->shared && mapping->unforked && mapping->undumped)
-        return HOST_COTENANT;
-    /* The driver keeps what it pins out of forks, lest a write move a page from under the GPU. */
-    return mapping->unforked || mapping->locked ? HOST_PINNED : HOST_HEAP;
+    return !*name && mapping->unforked && mapping->undumped ? HOST_COTENANT : HOST_HEAP;
 }
 
 static bool add_mapping(struct sources *sources, const struct mapping *mapping, size_t process)
@@ -98,7 +96,8 @@ static bool add_mapping(struct sources *sources, const struct mapping *mapping, 
     /* Pages of hugetlbfs are in neither Rss nor Pss. */
     uint64_t rss = mapping->rss + mapping->huge_private + mapping->huge_shared;
     bool is_device = matches("/dev/nvidia*", mapping->name);
-    if (!rss && !mapping->accessible)
+    /* Reserved addresses, and windows onto the card, are no host memory. */
+    if (!rss && (!mapping->accessible || is_device))
         return true;
     if (sources->count == sources->capacity) {
         size_t capacity = sources->capacity * 2 + 256;
@@ -159,7 +158,6 @@ static void read_field(const char *line, struct mapping *mapping)
     if (strncmp(line, "VmFlags:", 8) == 0) {
         mapping->unforked = strstr(line, " dc");
         mapping->undumped = strstr(line, " dd");
-        mapping->locked = strstr(line, " lo");
     }
 }
 
@@ -229,8 +227,11 @@ static const struct source *count_origin(const struct source *first, const struc
         sum.size += source->size;
     }
     uint64_t resident = max_u64(sum.pss, largest.rss);
-    usage->resident[first->part] += resident;
-    usage->mapped[first->part] += max_u64(resident, first->inode ? largest.size : sum.size);
+    /* What is pinned is wholly resident. This is shared memory of the program's own making. */
+    bool unpinned = first->part == HOST_PINNED && first->inode && resident < largest.size;
+    enum host_part part = unpinned ? HOST_HEAP : first->part;
+    usage->resident[part] += resident;
+    usage->mapped[part] += max_u64(resident, first->inode ? largest.size : sum.size);
     usage->overlap += less_u64(sum.rss, resident);
     return source;
 }

@@ -8,7 +8,7 @@
 
 enum host_part {
     HOST_HEAP,         /* memory that is no file's: heap, stacks, shared memory */
-    HOST_PINNED,       /* locked for the GPU's use */
+    HOST_PINNED,       /* by the driver; cuMemHostRegister leaves no mark, so that stays heap */
     HOST_CUDA_LIBRARY, /* code and data of the driver and of NVIDIA's libraries */
     HOST_OTHER_FILE,
     HOST_COTENANT, /* host copies, and the library itself */
@@ -25,7 +25,7 @@ struct host_usage {
 };
 
 /*
- * Reads smaps, which walks the page tables: some 10 ms for each resident GiB. A process that is
+ * Reads smaps, which is slow, as it walks the page tables. A process that is
  * gone or closed to us is left out, and if all are, the result is not known.
  */
 struct host_usage host_measure(const pid_t *pids, size_t count);

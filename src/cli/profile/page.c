@@ -9,11 +9,11 @@
 extern const char page_style[];
 
 static const struct page_part host_parts[] = {
-    {"heap_bytes", "heap", "Heap", "the program's own data, stacks and shared memory"},
-    {"pinned_bytes", "pinned", "Pinned", "locked in RAM for the GPU"},
+    {"heap_bytes", "heap", "Heap", "the program's own data"},
+    {"pinned_bytes", "pinned", "Pinned", "locked in RAM by the driver"},
     {"cuda_library_bytes", "libraries", "CUDA libraries", "their code and data"},
     {"other_file_bytes", "files", "Other files", "other libraries, and mapped data"},
-    {"cotenant_bytes", "ours", "cotenant", "its library, and host copies of GPU memory"},
+    {"cotenant_bytes", "ours", "cotenant", "its library and host copies"},
 };
 
 static struct units_text size_of(const json_t *object, const char *key)
@@ -135,7 +135,7 @@ static void write_failure(FILE *out, const json_t *gpu)
         return;
     fprintf(out,
             "<p class=\"alert\"><b>!</b><span><strong>Out of memory.</strong> A request for %s "
-            "failed at %s, while the job held %s.",
+            "failed after %s, while the job held %s.",
             size_of(request, "bytes").text, time_of(request, "at_seconds").text,
             size_of(request, "held_bytes").text);
     if (json_integer_value(json_object_get(request, "count")) > 1)

@@ -215,8 +215,9 @@ static void write_level(const struct chart *chart, const char *name, uint64_t by
 {
     if (bytes <= chart->top) {
         fprintf(chart->out,
-                "<div class=\"level %s %s\" style=\"bottom:%s\"><span>%s %s</span></div>\n", name,
-                side, bottom_of(chart, bytes).text, name, page_size(bytes).text);
+                "<div class=\"level %s %s%s\" style=\"bottom:%s\"><span>%s %s</span></div>\n", name,
+                side, bytes < chart->top / 8 ? " low" : "", bottom_of(chart, bytes).text, name,
+                page_size(bytes).text);
     }
 }
 
@@ -305,7 +306,7 @@ static void write_key(const struct chart *chart)
 static void write_chart(struct chart *chart, const json_t *profile)
 {
     if (!fill_columns(chart, profile)) {
-        fputs("<p class=\"empty\">No timeline: no sample was taken.</p>\n", chart->out);
+        fputs("<p class=\"empty\">No timeline: no sample has this figure.</p>\n", chart->out);
         return;
     }
     choose_scale(chart);
