@@ -17,7 +17,7 @@ export COTENANT_BUILD = $(abspath $(BUILD))
 MAKEFLAGS += --no-print-directory
 CTEST = ctest --output-on-failure --no-tests=error --timeout 300 --parallel $(JOBS)
 
-.PHONY: all demo test test-gpu test-aarch64 sanitize tsan fuzz chaos lint bench install clean
+.PHONY: all demo test test-gpu test-browser test-aarch64 sanitize tsan fuzz chaos lint bench install clean
 
 all:
 	@scripts/install-packages.sh build
@@ -30,11 +30,15 @@ demo: all
 test: all
 	@scripts/install-python-tools.sh test
 	cd $(BUILD) && $(CTEST)
-	@scripts/pytest.sh tests -m 'not gpu' -n $(TEST_JOBS) $(PYTEST_FLAGS)
+	@scripts/pytest.sh tests -m 'not gpu and not browser' -n $(TEST_JOBS) $(PYTEST_FLAGS)
 	@scripts/pytest.sh tests -m gpu $(PYTEST_FLAGS)
 
 test-gpu: all
 	@scripts/pytest.sh tests -m gpu $(PYTEST_FLAGS)
+
+test-browser: all
+	@scripts/install-packages.sh browser
+	@scripts/pytest.sh tests/page -m browser $(PYTEST_FLAGS)
 
 sanitize:
 	@$(MAKE) test BUILD=$(BUILD)/sanitize \
