@@ -55,6 +55,13 @@ static const char *skip_blanks(const char *text)
     return text + strspn(text, " \t");
 }
 
+/* A value from a file may bring the end of its line along, with a carriage return from Windows. */
+static const char *skip_ending(const char *text)
+{
+    const char *end = text + strspn(text, " \t\r\n");
+    return *end ? skip_blanks(text) : end;
+}
+
 /* Leaves `*text` at whatever follows the term. */
 static enum refusal read_term(const char **text, struct term *term)
 {
@@ -75,7 +82,7 @@ static enum refusal read_term(const char **text, struct term *term)
 
     term->word = skip_blanks(at);
     term->word_length = *term->word == '%' ? 1 : strspn(term->word, LETTERS);
-    *text = skip_blanks(term->word + term->word_length);
+    *text = skip_ending(term->word + term->word_length);
     if (term->word_length == 0)
         return **text ? BAD_UNIT : NO_UNIT;
     return ACCEPTED;

@@ -23,6 +23,7 @@ static void sizes_are_read_as_people_type_them(void **state)
         {"8GB", 8 * GIB},
         {"8 GB", 8 * GIB},
         {" 8gIb ", 8 * GIB},
+        {"8G\r\n", 8 * GIB},
         {"1.5G", 1536 * MIB},
         {".5G", 512 * MIB},
         {"512M", 512 * MIB},
@@ -50,6 +51,8 @@ static void bad_sizes_get_a_reason_and_an_example(void **state)
     (void)state;
     static const struct refusal cases[] = {
         {"8", "needs a unit"},
+        {"8\r", "needs a unit"},
+        {"8G\n1M", "extra"},
         {"1,5G", "comma"},
         {"0G", "zero"},
         {"0", "more than zero"},
