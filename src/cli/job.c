@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/random.h>
 
 #define NAME_VARIABLE "COTENANT_NAME"
@@ -28,6 +29,17 @@ static const char *check_name(char *value)
 static const char *check_size(char *value)
 {
     return units_parse_size(value, 0, &(uint64_t){0});
+}
+
+static const char *check_memory(char *value)
+{
+    return terms_parse_memory(value, &(struct wire_limit){0});
+}
+
+static const char *check_growth(char *value)
+{
+    bool known = strcasecmp(value, "on") == 0 || strcasecmp(value, "off") == 0;
+    return known ? NULL : "it is either on or off";
 }
 
 static const char *check_priority(char *value)
@@ -64,6 +76,9 @@ static const struct setting {
     const char *help;
 } settings[] = {
     SETTING("name", "NAME", NAME_VARIABLE, check_name, "The job's name; default: the command's"),
+    SETTING("memory", "SIZE", "COTENANT_MEMORY", check_memory,
+            "What the job sees as each GPU's size, and may hold on it, such as 8G or 50%; "
+            "default: the card. More than the card spills to host RAM"),
     SETTING("priority", "high|normal|low", "COTENANT_PRIORITY", check_priority,
             "Who gets contested memory first; default: normal"),
     SETTING("share", "N", "COTENANT_SHARE", check_share,
@@ -74,6 +89,8 @@ static const struct setting {
             "The most RAM for its host copies, such as 16G"),
     SETTING("swap-dir", "DIR", "COTENANT_SWAP_DIR", check_folder,
             "Where the rest goes; default: /var/tmp"),
+    SETTING("growth", "on|off", "COTENANT_GROWTH", check_growth,
+            "Whether TensorFlow and JAX take memory only as they need it; default: on"),
 };
 
 static const char *given[COUNT_OF(settings)];

@@ -5,12 +5,15 @@
 #include "common/terms.h"
 #include "common/tuning.h"
 
+#include <strings.h>
+
 #define DAEMON_HINT "cotenant set --turn 30s --reserve 1G"
 #define JOB_HINT "cotenant set WHO --priority high --share 2"
 
 enum {
     OPTION_TURN = 0x100,
     OPTION_RESERVE,
+    OPTION_MEMORY,
     OPTION_PRIORITY,
     OPTION_SHARE,
 };
@@ -39,6 +42,22 @@ static void add_reserve(const struct argp_state *state, json_t *fields, const ch
         json_object_set_new(fields, "reserve_bytes", json_integer((json_int_t)reserve.bytes));
 }
 
+static void add_memory(const struct argp_state *state, json_t *fields, const char *word)
+{
+    struct wire_limit memory = {0};
+    const char *refusal = strcasecmp(word, "none") == 0 ? NULL : terms_parse_memory(word, &memory);
+    if (refusal)
+        cli_wrong_usage(state, "bad --memory '%s': %s", word, refusal);
+    json_object_del(fields, "memory_bytes");
+    json_object_del(fields, "memory_percent");
+    if (memory.millionths)
+        json_object_set_new(fields, "memory_percent",
+                            json_real((double)memory.millionths * 100 / (double)TERMS_WHOLE_CARD));
+    else
+        json_object_set_new(fields, "memory_bytes",
+                            memory.bytes ? json_integer((json_int_t)memory.bytes) : json_null());
+}
+
 static void add_priority(const struct argp_state *state, json_t *fields, const char *word)
 {
     int32_t priority;
@@ -60,13 +79,15 @@ static void add_share(const struct argp_state *state, json_t *fields, const char
 static void check_combination(const struct argp_state *state, const json_t *fields)
 {
     size_t who = json_object_get(fields, "who") != NULL;
-    size_t of_job = (size_t)(json_object_get(fields, "priority") != NULL) +
-                    (json_object_get(fields, "share") != NULL);
+    static const char *const job_fields[] = {"memory_bytes", "memory_percent", "priority", "share"};
+    size_t of_job = 0;
+    for (size_t i = 0; i < COUNT_OF(job_fields); i++)
+        of_job += json_object_get(fields, job_fields[i]) != NULL;
     size_t of_daemon = json_object_size(fields) - who - of_job;
     if (!of_job && !of_daemon)
         cli_wrong_usage(state, "nothing to set; type: " DAEMON_HINT ", or " JOB_HINT);
     if (of_job && !who)
-        cli_wrong_usage(state, "--priority and --share need a job; type: " JOB_HINT);
+        cli_wrong_usage(state, "--memory, --priority and --share need a job; type: " JOB_HINT);
     if (of_daemon && who)
         cli_wrong_usage(state, "--turn and --reserve are not a job's; type: " DAEMON_HINT);
 }
@@ -80,6 +101,9 @@ static error_t parse(int key, char *word, struct argp_state *state)
         return 0;
     case OPTION_RESERVE:
         add_reserve(state, fields, word);
+        return 0;
+    case OPTION_MEMORY:
+        add_memory(state, fields, word);
         return 0;
     case OPTION_PRIORITY:
         add_priority(state, fields, word);
@@ -102,6 +126,10 @@ int set_main(int argc, char **argv)
 {
     static const struct argp_option options[] = {
         {.doc = "Of a job:"},
+        {.name = "memory",
+         .key = OPTION_MEMORY,
+         .arg = "none|SIZE",
+         .doc = "What it may hold on each GPU. What it holds already stays"},
         {.name = "priority",
          .key = OPTION_PRIORITY,
          .arg = "high|normal|low",

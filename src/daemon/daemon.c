@@ -3,6 +3,7 @@
 #include "common/log.h"
 #include "daemon/client.h"
 #include "daemon/control.h"
+#include "daemon/limit.h"
 #include "daemon/sample.h"
 #include "daemon/tenant.h"
 #include "daemon/watch.h"
@@ -55,13 +56,13 @@ static uint64_t decide(void)
         struct policy_next next = policy_decide(daemon_policy, clock_now());
         /* Grants go out before anything slow is done. */
         client_flush();
-        uint32_t gpus = next.sample | tenant_figures_wanted() | control_sample_wanted();
+        uint32_t gpus = next.sample | limit_figures_wanted() | control_sample_wanted();
         if (!gpus)
             return next.wake;
         if (samples == SAMPLES_IN_A_ROW)
             return 0;
         sample_take(gpus);
-        tenant_send_figures();
+        limit_send_figures();
         control_note_sample();
     }
 }

@@ -15,6 +15,7 @@ static struct wire_terms bounded(struct wire_terms terms)
     terms.priority = (terms.priority > WIRE_NORMAL) - (terms.priority < WIRE_NORMAL);
     terms.share = (uint32_t)min_u64(max_u64(terms.share, 1), TERMS_LARGEST_SHARE);
     terms.paused = (uint32_t)min_u64(terms.paused, JOB_PAUSED_WHOLE);
+    terms.memory.bytes = min_u64(terms.memory.bytes, TERMS_LARGEST_MEMORY);
     return terms;
 }
 

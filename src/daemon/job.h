@@ -1,6 +1,6 @@
 /*
- * A job's terms: priority, share and pause. A job is only its tenants, and each keeps a copy for
- * its next hello. Every change raises the revision of all of them.
+ * A job's terms: priority, share, limit and pause. A job is only its tenants, and each keeps a copy
+ * for its next hello. Every change raises the revision of all of them.
  */
 #pragma once
 

@@ -5,6 +5,7 @@
 #include "daemon/tenant.h"
 
 #include <poll.h>
+#include <string.h>
 
 #define DEPARTURE_TIME (10 * SECOND)
 #define POLL_BATCH 256
@@ -26,6 +27,14 @@ uint32_t sample_all(void)
 uint32_t sample_readable(void)
 {
     return readable;
+}
+
+unsigned sample_find(const uint8_t *uuid)
+{
+    for (EACH_GPU(gpu, readable))
+        if (memcmp(gpus_device(gpu)->uuid, uuid, WIRE_UUID_SIZE) == 0)
+            return gpu;
+    return MAX_GPUS;
 }
 
 const struct gpus_memory *sample_memory(unsigned gpu)

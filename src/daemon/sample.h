@@ -7,6 +7,9 @@ uint32_t sample_all(void);
 /* The GPUs that have ever given a sample. Only those are managed. */
 uint32_t sample_readable(void);
 
+/* The readable GPU with that UUID, or MAX_GPUS. */
+unsigned sample_find(const uint8_t *uuid);
+
 /* Also takes the reports that tenants have sent meanwhile. */
 void sample_take(uint32_t gpus);
 

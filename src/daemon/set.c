@@ -67,15 +67,35 @@ const char *set_daemon(const json_t *fields, const struct peer *sender)
     return NULL;
 }
 
+static const char *read_memory(const json_t *bytes, const json_t *percent,
+                               struct wire_limit *memory)
+{
+    double amount = bytes ? (double)json_integer_value(bytes)
+                          : json_number_value(percent) * (double)TERMS_WHOLE_CARD / 100 + 0.5;
+    *memory = (struct wire_limit){0};
+    if (json_is_null(bytes) && !percent)
+        return NULL;
+    if ((bytes && percent) || amount < 1 || amount > (double)TERMS_LARGEST_MEMORY)
+        return "a limit is either \"memory_bytes\", a whole number up to 64 TiB or null for none, "
+               "or \"memory_percent\", and is more than zero";
+    *(bytes ? &memory->bytes : &memory->millionths) = (uint64_t)amount;
+    return NULL;
+}
+
 const char *set_job(const json_t *fields, const struct tenant *member)
 {
     const json_t *priority = json_object_get(fields, "priority");
     const json_t *share = json_object_get(fields, "share");
-    if (!priority && !share)
-        return "set-job needs \"priority\" or \"share\"";
+    const json_t *bytes = json_object_get(fields, "memory_bytes");
+    const json_t *percent = json_object_get(fields, "memory_percent");
+    if (!priority && !share && !bytes && !percent)
+        return "set-job needs \"priority\", \"share\", \"memory_bytes\" or \"memory_percent\"";
+    struct wire_limit memory;
     int32_t level = WIRE_NORMAL;
     const char *name = json_string_value(priority);
     const char *refusal = priority ? terms_parse_priority(name ? name : "", &level) : NULL;
+    if (!refusal && (bytes || percent))
+        refusal = read_memory(bytes, percent, &memory);
     if (refusal)
         return refusal;
     json_int_t weight = json_integer_value(share);
@@ -90,6 +110,8 @@ const char *set_job(const json_t *fields, const struct tenant *member)
             tenant->terms.priority = level;
         if (share)
             tenant->terms.share = (uint32_t)weight;
+        if (bytes || percent)
+            tenant->terms.memory = memory;
     }
     job_publish(member);
     return NULL;

@@ -2,6 +2,7 @@
 
 #include "common/terms.h"
 #include "daemon/daemon.h"
+#include "daemon/limit.h"
 #include "daemon/reserve.h"
 #include "daemon/sample.h"
 #include "daemon/utf8.h"
@@ -47,7 +48,7 @@ static json_t *describe_holding(const struct tenant *tenant, unsigned gpu)
     bool known;
     uint64_t overhead = policy_overhead(tenant->books, gpu, &known);
     return json_pack("{ss so so so so so so}", "uuid", gpus_device(gpu)->uuid_text, "limit_bytes",
-                     whole(policy_limit(daemon_policy, gpu)), "allocated_bytes",
+                     whole(limit_of(tenant, gpu)), "allocated_bytes",
                      whole(tenant_allocated(tenant, gpu)), "resident_bytes",
                      whole(holding->resident), "swapped_bytes", whole(holding->swapped),
                      "spilled_bytes", whole(holding->spilled), "overhead_bytes",

@@ -6,6 +6,7 @@
 #include "daemon/control.h"
 #include "daemon/daemon.h"
 #include "daemon/job.h"
+#include "daemon/limit.h"
 #include "daemon/profile.h"
 #include "daemon/sample.h"
 #include "daemon/utf8.h"
@@ -17,7 +18,7 @@
 
 struct tenant_list tenants = TAILQ_HEAD_INITIALIZER(tenants);
 
-static void send_message(struct client *client, enum wire_type type, const void *payload,
+void tenant_send_message(struct client *client, enum wire_type type, const void *payload,
                          size_t size)
 {
     uint8_t bytes[WIRE_MAX_MESSAGE];
@@ -28,7 +29,7 @@ static void refuse(struct client *client, const char *reason)
 {
     struct wire_refused refused = {0};
     snprintf(refused.reason, sizeof(refused.reason), "%s", reason);
-    send_message(client, WIRE_REFUSED, &refused, sizeof(refused));
+    tenant_send_message(client, WIRE_REFUSED, &refused, sizeof(refused));
     client_finish(client);
 }
 
@@ -49,14 +50,14 @@ static void send_grant(void *owner, const struct wire_grant *grant)
     const struct tenant *tenant = owner;
     struct wire_grant own = *grant;
     uint64_t bytes = to_ordinals(tenant, own.bytes, grant->bytes);
-    send_message(tenant->client, WIRE_GRANT, &own, sizeof(own));
+    tenant_send_message(tenant->client, WIRE_GRANT, &own, sizeof(own));
     log_debug("pid %d: grant of %s", tenant->client->peer.pid, units_size(bytes).text);
 }
 
 static void send_verdict(void *owner, const struct wire_verdict *verdict)
 {
     const struct tenant *tenant = owner;
-    send_message(tenant->client, WIRE_VERDICT, verdict, sizeof(*verdict));
+    tenant_send_message(tenant->client, WIRE_VERDICT, verdict, sizeof(*verdict));
     log_info("pid %d: %s", tenant->client->peer.pid,
              verdict->kind == WIRE_DENY ? "its request cannot be met"
                                         : "it runs with less room than it asked for");
@@ -72,7 +73,7 @@ static void send_order(void *owner, const struct wire_order *order)
     const struct tenant *tenant = owner;
     struct wire_order own = *order;
     uint64_t bytes = to_ordinals(tenant, own.bytes, order->bytes);
-    send_message(tenant->client, WIRE_ORDER, &own, sizeof(own));
+    tenant_send_message(tenant->client, WIRE_ORDER, &own, sizeof(own));
     if (order->kind != WIRE_PROBE)
         log_debug("pid %d: order to %s %s", tenant->client->peer.pid, names[order->kind],
                   bytes ? units_size(bytes).text : "");
@@ -91,18 +92,18 @@ static uint64_t host_spare(void *owner)
 static void send_pace(void *owner, bool on)
 {
     struct wire_pace pace = {on};
-    send_message(((const struct tenant *)owner)->client, WIRE_PACE, &pace, sizeof(pace));
+    tenant_send_message(((const struct tenant *)owner)->client, WIRE_PACE, &pace, sizeof(pace));
 }
 
 void tenant_send_terms(const struct tenant *tenant)
 {
-    send_message(tenant->client, WIRE_TERMS, &tenant->terms, sizeof(tenant->terms));
+    tenant_send_message(tenant->client, WIRE_TERMS, &tenant->terms, sizeof(tenant->terms));
 }
 
 void tenant_send_watch(struct tenant *tenant, struct wire_watch watch)
 {
     tenant->watch = watch;
-    send_message(tenant->client, WIRE_WATCH, &watch, sizeof(watch));
+    tenant_send_message(tenant->client, WIRE_WATCH, &watch, sizeof(watch));
 }
 
 const struct policy_outlet tenant_outlet = {send_grant, send_verdict, send_order,
@@ -120,24 +121,27 @@ uint64_t tenant_allocated(const struct tenant *tenant, unsigned gpu)
     return holding->resident + holding->swapped + holding->spilled;
 }
 
-static void name_job(struct tenant *tenant, const struct wire_hello *hello)
+static void find_job_id(char id[WIRE_NAME_SIZE], const char *told, const struct peer *peer)
 {
     static unsigned unnamed;
-    const struct peer *peer = &tenant->client->peer;
-    char *id = tenant->job_id;
-    if (hello->job_id[0])
-        memcpy(id, hello->job_id, WIRE_NAME_SIZE);
+    if (told[0])
+        memcpy(id, told, WIRE_NAME_SIZE);
     else if (peer->contained && peer->pid_namespace)
         snprintf(id, WIRE_NAME_SIZE, "container-%u", peer->pid_namespace);
     else if (peer->pid)
         snprintf(id, WIRE_NAME_SIZE, "process-%d", peer->pid);
     else
         snprintf(id, WIRE_NAME_SIZE, "connection-%u", ++unnamed);
+    utf8_mend(id);
+}
 
+static void name_job(struct tenant *tenant, const struct wire_hello *hello)
+{
+    const struct peer *peer = &tenant->client->peer;
+    find_job_id(tenant->job_id, hello->job_id, peer);
     memcpy(tenant->job_name, hello->job_name, WIRE_NAME_SIZE);
     if (!tenant->job_name[0])
         peer_command(peer, tenant->job_name, WIRE_NAME_SIZE);
-    utf8_mend(id);
     utf8_mend(tenant->job_name);
 }
 
@@ -145,14 +149,14 @@ static void name_job(struct tenant *tenant, const struct wire_hello *hello)
 static uint32_t match_gpus(struct tenant *tenant, const struct wire_hello *hello)
 {
     uint32_t managed = 0;
-    for (uint8_t ordinal = 0; ordinal < hello->gpu_count; ordinal++)
-        for (EACH_GPU(gpu, sample_readable() & ~tenant->gpus))
-            if (memcmp(gpus_device(gpu)->uuid, hello->uuids[ordinal], WIRE_UUID_SIZE) == 0) {
-                tenant->gpus |= 1U << gpu;
-                tenant->ordinals[gpu] = ordinal;
-                managed |= 1U << ordinal;
-                break;
-            }
+    for (uint8_t ordinal = 0; ordinal < hello->gpu_count; ordinal++) {
+        unsigned gpu = sample_find(hello->uuids[ordinal]);
+        if (gpu == MAX_GPUS || (tenant->gpus >> gpu & 1))
+            continue;
+        tenant->gpus |= 1U << gpu;
+        tenant->ordinals[gpu] = ordinal;
+        managed |= 1U << ordinal;
+    }
     return managed;
 }
 
@@ -208,7 +212,7 @@ static void greet(struct client *client, const struct wire_hello *hello)
     client->state = tenant;
     TAILQ_INSERT_TAIL(&tenants, tenant, link);
     client_introduce(client);
-    send_message(client, WIRE_WELCOME, &welcome, sizeof(welcome));
+    tenant_send_message(client, WIRE_WELCOME, &welcome, sizeof(welcome));
     job_admit(tenant, &hello->terms);
     join_sharers(tenant);
     profile_note_arrival(tenant);
@@ -225,6 +229,7 @@ static void take_report(struct tenant *tenant, const struct wire_report *told)
     for (EACH_GPU(gpu, tenant->gpus)) {
         report->gpus[gpu] = told->gpus[tenant->ordinals[gpu]];
         report->usage[gpu] = told->usage[tenant->ordinals[gpu]];
+        tenant->bare |= report->gpus[gpu].contexts ? 0 : 1U << gpu;
     }
     if (!policy_report(daemon_policy, tenant->books, report, clock_now())) {
         *report = (struct wire_report){0};
@@ -234,6 +239,17 @@ static void take_report(struct tenant *tenant, const struct wire_report *told)
     if (has_new_sharer)
         join_sharers(tenant);
     profile_note_report(tenant);
+}
+
+static void answer_query(struct client *client, const struct wire_query *query)
+{
+    char job_id[WIRE_NAME_SIZE];
+    find_job_id(job_id, query->job_id, &client->peer);
+    client_introduce(client);
+    client_stop_reading(client);
+    struct wire_sight sight = limit_sight(peer_identity(&client->peer), job_id, query);
+    tenant_send_message(client, WIRE_SIGHT, &sight, sizeof(sight));
+    client_finish(client);
 }
 
 static void refuse_version(struct client *client, unsigned version)
@@ -258,6 +274,8 @@ static size_t receive(struct client *client, const uint8_t *bytes, size_t size)
 
     if (message.version != WIRE_VERSION)
         refuse_version(client, message.version);
+    else if (message.type == WIRE_QUERY && !client->state)
+        answer_query(client, &message.as.query);
     else if ((message.type == WIRE_HELLO) == (client->state != NULL))
         client_drop(client, "its first message, and no other, must be a hello");
     else if (message.type == WIRE_HELLO)
@@ -280,44 +298,3 @@ static void release(struct client *client)
 }
 
 const struct client_protocol tenant_protocol = {receive, refuse, release};
-
-uint32_t tenant_figures_wanted(void)
-{
-    uint32_t gpus = 0;
-    struct tenant *tenant;
-    TAILQ_FOREACH (tenant, &tenants, link) {
-        tenant->figures_sampled = tenant->report.figures_asked;
-        /* One that sees no managed GPU is still owed an answer. */
-        if (tenant->figures_sampled != tenant->figures_sent)
-            gpus |= tenant->gpus ? tenant->gpus : 1;
-    }
-    return gpus;
-}
-
-static void send_figures(struct tenant *tenant)
-{
-    struct wire_figures figures = {.asked = tenant->figures_sampled};
-    for (EACH_GPU(gpu, tenant->gpus))
-        figures.gpus[tenant->ordinals[gpu]].limit = policy_limit(daemon_policy, gpu);
-    const struct tenant *other;
-    TAILQ_FOREACH (other, &tenants, link) {
-        if (!tenant_same_job(tenant, other))
-            continue;
-        for (EACH_GPU(gpu, tenant->gpus & other->gpus)) {
-            bool known;
-            figures.gpus[tenant->ordinals[gpu]].charged +=
-                policy_overhead(other->books, gpu, &known) +
-                (other == tenant ? 0 : tenant_allocated(other, gpu));
-        }
-    }
-    tenant->figures_sent = figures.asked;
-    send_message(tenant->client, WIRE_FIGURES, &figures, sizeof(figures));
-}
-
-void tenant_send_figures(void)
-{
-    struct tenant *tenant;
-    TAILQ_FOREACH (tenant, &tenants, link)
-        if (tenant->figures_sampled != tenant->figures_sent)
-            send_figures(tenant);
-}

@@ -17,6 +17,8 @@ struct tenant {
     uint8_t ordinals[MAX_GPUS]; /* its own number for each of those */
     struct wire_report report;  /* the last one, indexed by ledger */
     uint32_t figures_sent, figures_sampled;
+    uint32_t refused;                 /* the ledgers on which the last figures refused its asking */
+    uint32_t bare;                    /* those on which it was seen without a context */
     uint64_t context_bytes[MAX_GPUS]; /* its overhead as its contexts were new; zero if not seen */
     struct wire_watch watch;          /* as last sent */
 };
@@ -29,12 +31,10 @@ extern const struct policy_outlet tenant_outlet;
 
 bool tenant_same_job(const struct tenant *a, const struct tenant *b);
 
+void tenant_send_message(struct client *client, enum wire_type type, const void *payload,
+                         size_t size);
 void tenant_send_terms(const struct tenant *tenant);
 void tenant_send_watch(struct tenant *tenant, struct wire_watch watch);
 
 /* All that its program has allocated on the GPU. */
 uint64_t tenant_allocated(const struct tenant *tenant, unsigned gpu);
-
-/* The GPUs to sample before tenant_send_figures answers the requests made so far. */
-uint32_t tenant_figures_wanted(void);
-void tenant_send_figures(void);

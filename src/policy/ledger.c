@@ -1,5 +1,6 @@
 #include "policy/ledger.h"
 
+#include "common/terms.h"
 #include "policy/census.h"
 
 #define SAMPLE_LINGERING (5 * MILLISECOND)
@@ -12,7 +13,7 @@
 static uint64_t spoken_for(const struct ledger *ledger)
 {
     return ledger->foreign + (ledger->waived ? 0 : ledger->reserve) + ledger->lingering +
-           ledger->unsettled + ledger->tally.taken + ledger->held;
+           ledger->margin + ledger->unsettled + ledger->tally.taken + ledger->held;
 }
 
 uint64_t ledger_free_with(const struct ledger *ledger, uint64_t more)
@@ -25,6 +26,24 @@ uint64_t ledger_lack(const struct ledger *ledger, uint64_t bytes)
     return bytes ? less_u64(spoken_for(ledger) + bytes, ledger->capacity) : 0;
 }
 
+static bool asks_to_spill(const struct policy *policy, const struct policy_tenant *tenant,
+                          unsigned gpu)
+{
+    uint64_t card = policy->ledgers[gpu].capacity;
+    return terms_memory_bytes(tenant->terms.memory, card) > card;
+}
+
+void ledger_set_margins(struct policy *policy)
+{
+    for (EACH_GPU(gpu, policy->gpus))
+        policy->ledgers[gpu].margin = 0;
+    const struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy)
+        for (EACH_GPU(gpu, terms_is_limit(tenant->terms.memory) ? tenant->used : 0))
+            if (asks_to_spill(policy, tenant, gpu))
+                policy->ledgers[gpu].margin = scale_headroom(policy->ledgers[gpu].total);
+}
+
 uint32_t ledger_beyond_limit(const struct policy *policy, const struct policy_tenant *tenant,
                              bool foreign)
 {
@@ -35,7 +54,8 @@ uint32_t ledger_beyond_limit(const struct policy *policy, const struct policy_te
         const struct holding *holding = &tenant->gpus[gpu];
         uint64_t wanted = holding->resident + holding->swapped + holding->spilled + holding->growth;
         uint64_t limit = foreign ? policy_limit(policy, gpu) : policy->ledgers[gpu].capacity;
-        if (holding->growth && round_up(wanted, PAGE_BYTES) + holding->overhead > limit)
+        if (holding->growth && !asks_to_spill(policy, tenant, gpu) &&
+            round_up(wanted, PAGE_BYTES) + holding->overhead > limit)
             gpus |= 1U << gpu;
     }
     return gpus;
@@ -283,6 +303,11 @@ uint64_t policy_foreign(const struct policy *policy, unsigned gpu)
 void policy_set_reserve(struct policy *policy, unsigned gpu, uint64_t bytes)
 {
     policy->ledgers[gpu].reserve = min_u64(bytes, LARGEST_FIGURE);
+}
+
+uint64_t policy_capacity(const struct policy *policy, unsigned gpu)
+{
+    return policy->ledgers[gpu].capacity;
 }
 
 uint64_t policy_limit(const struct policy *policy, unsigned gpu)

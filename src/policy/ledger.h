@@ -14,7 +14,13 @@ static inline uint64_t ledger_free(const struct ledger *ledger)
 /* How much must come free before `bytes` can be granted. */
 uint64_t ledger_lack(const struct ledger *ledger, uint64_t bytes);
 
-/* GPUs on which its growth would pass its limit; with `foreign` false, pass the card itself. */
+/* A job that spills by choice would fill the card, and leave the driver nothing for itself. */
+void ledger_set_margins(struct policy *policy);
+
+/*
+ * GPUs on which its growth would pass what the card has; with `foreign` false, the card itself. A
+ * job's own limit is not the policy's business, unless it asks to spill.
+ */
 uint32_t ledger_beyond_limit(const struct policy *policy, const struct policy_tenant *tenant,
                              bool foreign);
 

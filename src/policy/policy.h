@@ -105,6 +105,8 @@ void policy_sample_end(struct policy *policy, unsigned gpu, const struct policy_
                        uint64_t now);
 
 uint64_t policy_foreign(const struct policy *policy, unsigned gpu);
+/* The card as CUDA gives it: less the driver's reserve. */
+uint64_t policy_capacity(const struct policy *policy, unsigned gpu);
 /* The card, less the driver's reserve, foreign memory and the reserve that is kept free. */
 uint64_t policy_limit(const struct policy *policy, unsigned gpu);
 /* Sets `known` to false for an estimate. */

@@ -124,6 +124,7 @@ struct policy_next policy_decide(struct policy *policy, uint64_t now)
     policy->blocked = 0;
     memset(policy->outranked, 0, sizeof(policy->outranked));
     share_charge(policy);
+    ledger_set_margins(policy);
     for (EACH_GPU(gpu, policy->gpus))
         policy->ledgers[gpu].held = 0;
 

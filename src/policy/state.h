@@ -215,6 +215,7 @@ struct gang {
 struct ledger {
     uint64_t total, capacity;
     uint64_t foreign, reserve;
+    uint64_t margin;    /* kept free for the driver */
     uint64_t lingering; /* of tenants that left; it will come free */
     uint64_t unsettled; /* probably a tenant's, which has not said so yet */
     uint64_t left_at;

@@ -1,9 +1,10 @@
-/* cuMemAlloc and its kin, and what the program is told about its memory. */
+/* cuMemAlloc and its kin. */
 #include "preload/hooks/allocations.h"
 
 #include "preload/capture.h"
 #include "preload/device.h"
 #include "preload/hooks/hooks.h"
+#include "preload/memory/managed.h"
 #include "preload/memory/mapping.h"
 #include "preload/memory/pointer.h"
 #include "preload/memory/pool.h"
@@ -91,19 +92,12 @@ static CUresult free_own(CUdeviceptr address)
 CUresult hook_cuMemFree_v2(CUdeviceptr address)
 {
     CUresult result = LOCKED(free_own(address));
-    if (result == CUDA_ERROR_NOT_FOUND)
-        return DRIVER(cuMemFree_v2)(address);
-    return result ? result : allocations_finish_freeing();
-}
-
-CUresult hook_cuMemGetInfo_v2(size_t *free, size_t *total)
-{
-    CUresult result = DRIVER(cuMemGetInfo_v2)(free, total);
-    CUdevice gpu;
-    uint64_t bytes;
-    if (!result && free && !DRIVER(cuCtxGetDevice)(&gpu) && device_is_managed(gpu) &&
-        room_free_memory(gpu, &bytes))
-        *free = bytes;
+    if (result != CUDA_ERROR_NOT_FOUND)
+        return result ? result : allocations_finish_freeing();
+    /* Forgotten first: once it is freed, another thread may be given the same address. */
+    struct managed managed = LOCKED(managed_forget(address));
+    if ((result = DRIVER(cuMemFree_v2)(address)) && managed.span.size > 0)
+        LOCKED(managed_note(managed));
     return result;
 }
 

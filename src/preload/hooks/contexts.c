@@ -5,6 +5,7 @@
 #include "preload/capture.h"
 #include "preload/device.h"
 #include "preload/hooks/hooks.h"
+#include "preload/memory/managed.h"
 #include "preload/memory/pool.h"
 #include "preload/swap/store.h"
 
@@ -83,6 +84,7 @@ static CUresult finish_ending(CUresult result, struct context *ended)
     if (result == CUDA_SUCCESS && ended) {
         capture_close_all_in(ended->handle);
         pool_forget_context(ended);
+        managed_forget_context(ended->handle);
         allocation_destroy_all(&ended->heap);
         block_forget_registrar(ended);
         context_remove(ended);

@@ -62,11 +62,19 @@ int forward_gated(enum entry entry, const long w[16])
     return result == CUDA_ERROR_OUT_OF_MEMORY ? gated(target, w, no_floats, result) : (int)result;
 }
 
+/* Some calls are made by processes that never use the GPU, and those do not become tenants. */
+static bool is_hooked(enum entry entry)
+{
+    if (entry == ENTRY_cuGetProcAddress || entry == ENTRY_cuGetProcAddress_v2)
+        return true;
+    if (entry == ENTRY_cuDeviceTotalMem_v2 && !secure_getenv("COTENANT_MEMORY"))
+        return tenant_mode == TENANT_SHARING;
+    return tenant_shares();
+}
+
 int forward_handled(enum entry entry, const long words[16])
 {
     THREAD_UNCANCELLABLE;
-    /* The resolver is asked before cuInit, and by processes that never use the GPU. */
-    bool resolves = entry == ENTRY_cuGetProcAddress || entry == ENTRY_cuGetProcAddress_v2;
-    bool hooked = entry_ready(true) && entry_address(entry) && (resolves || tenant_shares());
+    bool hooked = entry_ready(true) && entry_address(entry) && is_hooked(entry);
     return (int)call_with(hooked ? hooks[entry] : entry_target(entry), words, no_floats);
 }

@@ -12,6 +12,7 @@
 #define GATED(name)
 #define HANDLED(name, since) __typeof__(name) hook_##name;
 #include "preload/entry_points.def"
+#include "preload/room/limit.h"
 #undef PASS
 #undef GATED
 #undef HANDLED
@@ -53,6 +54,26 @@ static inline CUstream hook_stream(CUstream stream, bool per_thread)
             admit_leave_locked();                     \
         }                                             \
         admitted;                                     \
+    })
+
+/* Evaluates a call of the driver inside the gate. */
+#define INSIDE_GATE(call)                           \
+    ({                                              \
+        CUresult inside = CUDA_ERROR_OUT_OF_MEMORY; \
+        if (admit_enter()) {                        \
+            inside = (call);                        \
+            gate_leave();                           \
+        }                                           \
+        inside;                                     \
+    })
+
+/* Evaluates `call`, in which the driver takes `size` bytes, if the job's limit allows them. */
+#define WITHIN_LIMIT(device, size, call)                                               \
+    ({                                                                                 \
+        struct need within = {.gpu = (device), .bytes = (size)};                       \
+        CUresult allowed = admit_approve(&within) ? (call) : CUDA_ERROR_OUT_OF_MEMORY; \
+        admit_give_up_approval(&within);                                               \
+        allowed;                                                                       \
     })
 
 /* Evaluates `call` until the driver has had room enough for it. */

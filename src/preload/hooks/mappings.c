@@ -26,7 +26,9 @@ CUresult hook_cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
         return allocations_admit(create, &(struct creation){handle, size, properties});
     if (!properties || properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
         return DRIVER(cuMemCreate)(handle, size, properties, flags);
-    return WITH_ROOM(properties->location.id, DRIVER(cuMemCreate)(handle, size, properties, flags));
+    int gpu = properties->location.id;
+    return WITHIN_LIMIT(gpu, size,
+                        WITH_ROOM(gpu, DRIVER(cuMemCreate)(handle, size, properties, flags)));
 }
 
 CUresult hook_cuMemRelease(CUmemGenericAllocationHandle handle)

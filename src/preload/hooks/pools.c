@@ -40,18 +40,6 @@ static CUresult allocate(void *argument, struct need *need)
                 : CUDA_SUCCESS;
 }
 
-static CUresult allocate_in_driver(const struct request *request)
-{
-    if (!admit_enter())
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result =
-        request->pool ? DRIVER(cuMemAllocFromPoolAsync)(request->address, request->size,
-                                                        *request->pool, request->stream)
-                      : DRIVER(cuMemAllocAsync)(request->address, request->size, request->stream);
-    gate_leave();
-    return result;
-}
-
 static CUresult allocate_async(CUdeviceptr *address, size_t size, const CUmemoryPool *pool,
                                CUstream stream)
 {
@@ -61,7 +49,11 @@ static CUresult allocate_async(CUdeviceptr *address, size_t size, const CUmemory
         result = allocations_admit(allocate, &request);
     if (result || !request.for_driver)
         return result;
-    return WITH_ROOM(ADMIT_CURRENT_GPU, allocate_in_driver(&request));
+    return WITHIN_LIMIT(
+        ADMIT_CURRENT_GPU, size,
+        WITH_ROOM(ADMIT_CURRENT_GPU,
+                  INSIDE_GATE(pool ? DRIVER(cuMemAllocFromPoolAsync)(address, size, *pool, stream)
+                                   : DRIVER(cuMemAllocAsync)(address, size, stream))));
 }
 
 CUresult hook_cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream)

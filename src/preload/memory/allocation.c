@@ -3,6 +3,7 @@
 #include "preload/device.h"
 #include "preload/memory/mapping.h"
 #include "preload/memory/slab.h"
+#include "preload/room/limit.h"
 
 static struct span_map allocations;
 static struct allocation *freed;
@@ -18,7 +19,7 @@ static CUresult create_mapped(struct heap *heap, uint64_t size, struct need *nee
 {
     CUmemAllocationProp properties = device_extent_properties(heap->gpu);
     uint64_t card = devices[heap->gpu].total;
-    if (size > card) /* and so the rounding cannot wrap */
+    if (size > limit_largest_request(heap->gpu)) /* and so the rounding cannot wrap */
         return CUDA_ERROR_OUT_OF_MEMORY;
     size = round_up(size, PAGE_BYTES);
     struct block *block;

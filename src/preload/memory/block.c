@@ -4,6 +4,7 @@
 #include "preload/device.h"
 #include "preload/memory/extent.h"
 #include "preload/memory/mapping.h"
+#include "preload/room/limit.h"
 #include "preload/room/room.h"
 
 struct block_list blocks = TAILQ_HEAD_INITIALIZER(blocks);
@@ -74,10 +75,15 @@ CUresult block_create(const CUmemAllocationProp *properties, uint64_t size, uint
                       struct need *need, struct block **block)
 {
     int gpu = need->gpu = properties->location.id;
-    if (size > devices[gpu].total)
+    if (size > limit_largest_request(gpu))
         return CUDA_ERROR_OUT_OF_MEMORY;
+    if (limit_bytes(gpu) && need->approved < size) {
+        need->bytes = size;
+        need->unapproved = true;
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
     bool may_spill = need->may_spill > 0 && less_u64(size, room_unused(gpu)) <= need->may_spill;
-    uint64_t resident = room_take(gpu, size, !may_spill);
+    uint64_t resident = room_take(gpu, size, !may_spill, &need->approved);
     if (resident < size && !may_spill) {
         need->bytes = size;
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -99,12 +105,14 @@ CUresult block_create(const CUmemAllocationProp *properties, uint64_t size, uint
     if (result == CUDA_SUCCESS) {
         TAILQ_INSERT_TAIL(&blocks, *block, link);
         change.spilled = (int64_t)(size - resident);
+        change.approved = -(int64_t)need->approved;
+        need->approved = 0;
     } else {
         change.resident = -(int64_t)resident;
         if (*block)
             free_block(*block);
     }
-    if (large || change.spilled || change.resident)
+    if (large || change.spilled || change.approved || change.resident)
         room_note(change);
     return result;
 }

@@ -15,7 +15,9 @@ void memory_unlock(void);
 /* Goes with an allocation from one attempt to the next. */
 struct need {
     uint64_t may_spill; /* in: so much may go to host memory */
+    uint64_t approved;  /* in and out: so much is within the job's limit, and not used yet */
     int gpu;
-    uint64_t bytes; /* out, with CUDA_ERROR_OUT_OF_MEMORY: the room to get before trying again */
-    bool refused;   /* out: there was room, and the driver had no memory behind it */
+    uint64_t bytes;  /* out, with CUDA_ERROR_OUT_OF_MEMORY: the room to get before trying again */
+    bool refused;    /* out: there was room, and the driver had no memory behind it */
+    bool unapproved; /* out: `bytes` is to be approved rather than got */
 };

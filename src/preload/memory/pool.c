@@ -1,8 +1,10 @@
 #include "preload/memory/pool.h"
 
 #include "common/scale.h"
+#include "common/terms.h"
 #include "preload/device.h"
 #include "preload/memory/idle.h"
+#include "preload/room/limit.h"
 
 /* The driver's pools grow by this much, and their size limit is rounded up to it. */
 #define NATIVE_GROWTH (32 * MIB)
@@ -29,7 +31,8 @@ static struct pool *add(CUmemoryPool handle, int gpu, uint64_t limit)
     if (!pool)
         return NULL;
     pool->heap = (struct heap){.gpu = gpu, .pool = handle};
-    pool->limit = limit && limit < devices[gpu].total ? round_up(limit, NATIVE_GROWTH) : UINT64_MAX;
+    pool->limit =
+        limit && limit < TERMS_LARGEST_MEMORY ? round_up(limit, NATIVE_GROWTH) : UINT64_MAX;
     idle_init(&pool->idle);
     LIST_INSERT_HEAD(&pools, pool, link);
     return pool;
@@ -76,7 +79,7 @@ CUresult pool_allocate(struct pool *pool, uint64_t size, CUstream stream, struct
                        CUdeviceptr *address)
 {
     struct heap *heap = &pool->heap;
-    if (size > devices[heap->gpu].total || heap->used + size > pool->limit)
+    if (size > limit_largest_request(heap->gpu) || heap->used + size > pool->limit)
         return CUDA_ERROR_OUT_OF_MEMORY;
     struct allocation *allocation = idle_take(&pool->idle, size, stream);
     if (allocation && !allocation_revive(allocation, size)) {

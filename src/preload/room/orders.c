@@ -12,12 +12,14 @@
 #include <stdio.h>
 
 #define RESEND_TIME (50 * MILLISECOND)
+#define RECONNECT_TIME SECOND
 #define LASTING_SPILL (5 * SECOND)
 
 atomic_bool room_exiting;
 
-void room_init(void)
+void room_init(const struct wire_terms *terms)
 {
+    room_take_terms(terms);
     thread_init_condition(&room.for_program);
     thread_init_condition(&room.for_agent);
 }
@@ -58,8 +60,8 @@ static void take_message(const struct wire_message *message)
         pthread_cond_broadcast(&room.for_program);
         break;
     case WIRE_TERMS:
-        room.terms = message->as.terms;
-        room.has_terms = true;
+        room_take_terms(&message->as.terms);
+        pthread_cond_signal(&room.for_agent);
         break;
     case WIRE_PACE:
         room_paced = message->as.pace.on;
@@ -88,6 +90,7 @@ bool room_attach(void)
     for (int gpu = 0; gpu < device_count; gpu++)
         room.books.gpus[gpu].granted = 0;
     room.books.order_done = 0;
+    room.approves_at = room.connection > 0 ? clock_now() + RECONNECT_TIME : 0;
     if (room_is_waiting())
         room_new_ask();
     room_publish_and_unlock();
@@ -238,10 +241,10 @@ void room_turn_away(void)
     room_publish_and_unlock();
 }
 
-void room_latest_terms(struct wire_terms *terms)
+struct wire_terms room_terms(void)
 {
     room_lock();
-    if (room.has_terms)
-        *terms = room.terms;
+    struct wire_terms terms = room.terms;
     room_unlock();
+    return terms;
 }

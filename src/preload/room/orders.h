@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-void room_init(void);
+void room_init(const struct wire_terms *terms);
 
 /* Takes over the connection that link_open made, and tells the daemon everything. */
 bool room_attach(void);
@@ -62,5 +62,4 @@ void room_help_self(void);
 /* Fails the waiting calls with out-of-memory. */
 void room_turn_away(void);
 
-/* Leaves `terms` as they are unless a daemon has changed them. */
-void room_latest_terms(struct wire_terms *terms);
+struct wire_terms room_terms(void);

@@ -126,7 +126,7 @@ uint64_t room_unused(int gpu)
     return bytes;
 }
 
-uint64_t room_take(int gpu, uint64_t bytes, bool whole)
+uint64_t room_take(int gpu, uint64_t bytes, bool whole, uint64_t *approved)
 {
     room_lock();
     uint64_t taken = min_u64(bytes, unused(gpu));
@@ -135,6 +135,11 @@ uint64_t room_take(int gpu, uint64_t bytes, bool whole)
         return 0;
     }
     room.books.gpus[gpu].resident += taken;
+    if (approved) {
+        uint64_t used = min_u64(*approved, taken);
+        room.books.usage[gpu].approved -= used;
+        *approved -= used;
+    }
     if (room_claim_is_mine())
         room_end_claim();
     room_publish_and_unlock();
@@ -189,6 +194,8 @@ void room_note(struct room_change change)
     add(&holding->spilled, change.spilled);
     add(&holding->fixed, change.fixed);
     add(&holding->contexts, change.contexts);
+    add(&room.books.usage[change.gpu].approved, change.approved);
+    add(&room.books.usage[change.gpu].managed, change.managed);
     add(&room.books.host_bytes, change.host);
     add(&room.books.kept_bytes, change.kept);
     add(&room.books.disk_bytes, change.disk);

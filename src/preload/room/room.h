@@ -13,9 +13,10 @@ extern atomic_bool room_paced;
 
 /*
  * Counts up to `bytes` of unused room as resident, and returns how much: all or nothing if `whole`.
- * Ends the caller's claim. Comes before the memory is made.
+ * Ends the caller's claim, and uses up as much of its `approved` bytes, if that is not NULL. Comes
+ * before the memory is made.
  */
-uint64_t room_take(int gpu, uint64_t bytes, bool whole);
+uint64_t room_take(int gpu, uint64_t bytes, bool whole, uint64_t *approved);
 
 /* The same for one swapped extent, all or nothing. Calls wait on until room_landed. */
 bool room_take_for_swapped(int gpu, uint64_t bytes);
@@ -27,6 +28,7 @@ uint64_t room_unused(int gpu);
 struct room_change {
     int gpu;
     int64_t room, resident, swapped, spilled, fixed, contexts;
+    int64_t approved, managed;
     int64_t host, kept, disk;
     uint64_t copied_out, copied_in, evictions, handover;
     int changing; /* +1 before a large change of extents, -1 after */

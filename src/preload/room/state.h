@@ -36,8 +36,10 @@ struct room_state {
     struct wire_order order;
     struct wire_figures figures;
     bool has_figures;
+    bool asking;          /* a thread waits for figures; one at a time */
+    uint64_t approves_at; /* until then a new daemon may not know all of the job's tenants */
     struct wire_terms terms;
-    bool has_terms;
+    struct wire_watch watch;
 
     bool connected;
     bool unsent; /* the daemon has not seen the books as they are */
@@ -52,6 +54,8 @@ bool room_claim_is_mine(void);
 void room_end_claim(void);
 void room_new_ask(void);
 void room_lose_daemon(void);
+void room_take_terms(const struct wire_terms *terms);
+bool room_spills_by_choice(void);
 uint64_t room_needed(int gpu);
 uint64_t room_all_spilled(void);
 

@@ -9,7 +9,6 @@
 #include "preload/timeline.h"
 
 #define LONG_WAIT (10 * SECOND)
-#define FIGURES_TIME (2 * SECOND)
 
 static bool told_of_long_wait;
 
@@ -110,21 +109,4 @@ void room_unclaim(void)
         room_publish();
     }
     room_unlock();
-}
-
-bool room_free_memory(int gpu, uint64_t *bytes)
-{
-    uint64_t deadline = clock_now() + FIGURES_TIME;
-    room_lock();
-    uint32_t asked = ++room.books.figures_asked;
-    room_publish();
-    while (room.connected && (int32_t)(room.figures.asked - asked) < 0 &&
-           thread_wait(&room.for_program, &room.lock, deadline))
-        continue;
-    const struct wire_holding *own = &room.books.gpus[gpu];
-    uint64_t used = room.figures.gpus[gpu].charged + own->resident + own->swapped + own->spilled;
-    *bytes = less_u64(min_u64(room.figures.gpus[gpu].limit, devices[gpu].total), used);
-    bool known = room.has_figures;
-    room_unlock();
-    return known;
 }

@@ -1,4 +1,4 @@
-/* Where the program's threads wait: for the gate, for more room, and for the daemon's figures. */
+/* Where the program's threads wait: for the gate, and for more room. */
 #pragma once
 
 #include "common/wire.h"
@@ -18,6 +18,3 @@ enum room_answer {
  */
 enum room_answer room_claim(int gpu, uint64_t bytes, bool guess, uint64_t *may_spill);
 void room_unclaim(void);
-
-/* The free memory to tell the program of. False if no daemon has ever said. */
-bool room_free_memory(int gpu, uint64_t *bytes);

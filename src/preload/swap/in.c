@@ -254,7 +254,7 @@ CUresult swap_recall(void)
         struct extent *extent = plan.extents[i];
         int gpu = extent->block->gpu;
         int64_t size = (int64_t)extent->size;
-        if (!room_take(gpu, extent->size, true))
+        if (!room_take(gpu, extent->size, true, NULL))
             continue;
         result = recall(extent);
         if (result) {

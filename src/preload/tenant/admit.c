@@ -4,6 +4,7 @@
 #include "common/scale.h"
 #include "common/units.h"
 #include "preload/device.h"
+#include "preload/room/limit.h"
 #include "preload/room/room.h"
 #include "preload/swap/store.h"
 #include "preload/tenant/tenant.h"
@@ -73,19 +74,40 @@ static bool get_room(struct need *need, struct setbacks *setbacks)
     return answer != ROOM_DENIED;
 }
 
+void admit_give_up_approval(struct need *need)
+{
+    if (need->approved > 0)
+        room_note((struct room_change){.gpu = need->gpu, .approved = -(int64_t)need->approved});
+    need->approved = 0;
+}
+
+bool admit_approve(struct need *need)
+{
+    admit_give_up_approval(need);
+    if (need->gpu == ADMIT_CURRENT_GPU)
+        DRIVER(cuCtxGetDevice)(&need->gpu);
+    if (!device_is_managed(need->gpu) || !limit_bytes(need->gpu) || need->bytes == 0)
+        return true;
+    need->approved = limit_approve(need->gpu, need->bytes) ? need->bytes : 0;
+    return need->approved > 0;
+}
+
 CUresult admit_allocation(admit_attempt *attempt, void *request)
 {
     struct need need = {0};
     struct setbacks setbacks = {0};
     CUresult result;
     do {
-        need = (struct need){.may_spill = need.may_spill};
+        need =
+            (struct need){.may_spill = need.may_spill, .approved = need.approved, .gpu = need.gpu};
         result = CUDA_ERROR_OUT_OF_MEMORY;
         if (admit_enter_locked()) {
             result = attempt(request, &need);
             admit_leave_locked();
         }
-    } while (result == CUDA_ERROR_OUT_OF_MEMORY && need.bytes > 0 && get_room(&need, &setbacks));
+    } while (result == CUDA_ERROR_OUT_OF_MEMORY && need.bytes > 0 &&
+             (need.unapproved ? admit_approve(&need) : get_room(&need, &setbacks)));
+    admit_give_up_approval(&need);
     room_unclaim();
     return result;
 }

@@ -25,6 +25,11 @@ CUresult admit_allocation(admit_attempt *attempt, void *request);
 
 #define ADMIT_CURRENT_GPU (-1)
 
+/* Whether `need->bytes` more are within the job's limit. If so they count until given up or used.
+ */
+bool admit_approve(struct need *need);
+void admit_give_up_approval(struct need *need);
+
 /* For calls in which the driver allocates for itself. */
 struct retry {
     int gpu;

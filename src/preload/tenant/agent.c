@@ -192,7 +192,7 @@ static void reconnect(struct agent *agent)
 {
     char error[LINK_ERROR_SIZE] = "";
     struct wire_welcome welcome;
-    room_latest_terms(&settings.hello.terms);
+    settings.hello.terms = room_terms();
     bool may_start = room_mood().wanted;
     if (link_open(&settings.hello, may_start, &welcome, error) && room_attach()) {
         log_info("found a daemon again");

@@ -55,7 +55,7 @@ static const char *join(char error[LINK_ERROR_SIZE])
                      devices[gpu].mappable ? "the daemon does not manage it"
                                            : "it cannot map memory in 2 MiB pages");
     }
-    room_init();
+    room_init(&hello->terms);
     return room_attach() && agent_start() ? NULL : "cannot start a thread";
 }
 

@@ -1,0 +1,131 @@
+#include "daemon/limit.h"
+
+#include "common/terms.h"
+#include "daemon/daemon.h"
+#include "daemon/sample.h"
+
+#include <string.h>
+
+static uint64_t effective(struct wire_limit memory, unsigned gpu)
+{
+    uint64_t card = policy_capacity(daemon_policy, gpu), own = terms_memory_bytes(memory, card);
+    return own > card ? own : min_u64(own, policy_limit(daemon_policy, gpu));
+}
+
+uint64_t limit_of(const struct tenant *tenant, unsigned gpu)
+{
+    return effective(tenant->terms.memory, gpu);
+}
+
+/* A report may hold anything, and sums over a job must not wrap. */
+static uint64_t bounded(uint64_t bytes)
+{
+    return min_u64(bytes, 2 * TERMS_LARGEST_MEMORY);
+}
+
+static uint64_t overhead_of(const struct tenant *tenant, unsigned gpu)
+{
+    bool known;
+    return policy_overhead(tenant->books, gpu, &known);
+}
+
+/* An approval counts from when it is sent, which is before the tenant can report it. */
+static uint64_t use_of(const struct tenant *tenant, unsigned gpu)
+{
+    const struct wire_usage *usage = &tenant->report.usage[gpu];
+    bool on_its_way =
+        tenant->report.figures_asked == tenant->figures_sent && !(tenant->refused >> gpu & 1);
+    return overhead_of(tenant, gpu) + tenant_allocated(tenant, gpu) + bounded(usage->managed) +
+           bounded(usage->approved) + (on_its_way ? bounded(usage->asking) : 0);
+}
+
+static uint64_t use_of_mates(const struct tenant *tenant, unsigned gpu)
+{
+    uint64_t bytes = 0;
+    const struct tenant *mate;
+    TAILQ_FOREACH (mate, &tenants, link)
+        if (mate != tenant && mate->job_number == tenant->job_number && (mate->gpus >> gpu & 1))
+            bytes += use_of(mate, gpu);
+    return bytes;
+}
+
+uint32_t limit_figures_wanted(void)
+{
+    uint32_t gpus = 0;
+    struct tenant *tenant;
+    TAILQ_FOREACH (tenant, &tenants, link) {
+        tenant->figures_sampled = tenant->report.figures_asked;
+        /* One that sees no managed GPU is still owed an answer. */
+        if (tenant->figures_sampled != tenant->figures_sent)
+            gpus |= tenant->gpus ? tenant->gpus : 1;
+    }
+    return gpus;
+}
+
+/* A tenant asks for figures as soon as it has made a context, before any code is loaded. */
+static void measure_contexts(struct tenant *tenant, unsigned gpu)
+{
+    uint64_t contexts = tenant->report.gpus[gpu].contexts;
+    if (!contexts || !(tenant->bare >> gpu & 1))
+        return;
+    bool known;
+    uint64_t overhead = policy_overhead(tenant->books, gpu, &known);
+    tenant->context_bytes[gpu] = known ? overhead : 0;
+    tenant->bare &= ~(1U << gpu);
+}
+
+static void send_figures(struct tenant *tenant)
+{
+    struct wire_figures figures = {.asked = tenant->figures_sampled};
+    uint32_t refused = 0;
+    for (EACH_GPU(gpu, tenant->gpus)) {
+        unsigned ordinal = tenant->ordinals[gpu];
+        uint64_t mates = use_of_mates(tenant, gpu);
+        uint64_t own_limit =
+            terms_memory_bytes(tenant->terms.memory, policy_capacity(daemon_policy, gpu));
+        figures.gpus[ordinal].limit = limit_of(tenant, gpu);
+        figures.gpus[ordinal].charged = overhead_of(tenant, gpu) + mates;
+        if (terms_is_limit(tenant->terms.memory) &&
+            tenant->report.usage[gpu].asking > less_u64(own_limit, mates + use_of(tenant, gpu))) {
+            refused |= 1U << gpu;
+            figures.refused |= 1U << ordinal;
+        }
+        measure_contexts(tenant, gpu);
+    }
+    tenant->figures_sent = figures.asked;
+    tenant->refused = refused;
+    tenant_send_message(tenant->client, WIRE_FIGURES, &figures, sizeof(figures));
+}
+
+void limit_send_figures(void)
+{
+    struct tenant *tenant;
+    TAILQ_FOREACH (tenant, &tenants, link)
+        if (tenant->figures_sampled != tenant->figures_sent)
+            send_figures(tenant);
+}
+
+struct wire_sight limit_sight(uint64_t identity, const char *job_id, const struct wire_query *query)
+{
+    unsigned gpu = sample_find(query->uuid);
+    if (gpu == MAX_GPUS)
+        return (struct wire_sight){0};
+    sample_take(1U << gpu);
+
+    struct wire_limit memory = query->terms.memory;
+    uint64_t used = 0;
+    const struct tenant *tenant;
+    TAILQ_FOREACH (tenant, &tenants, link) {
+        if (peer_identity(&tenant->client->peer) != identity || strcmp(tenant->job_id, job_id) != 0)
+            continue;
+        memory = tenant->terms.revision > 0 ? tenant->terms.memory : memory;
+        used += tenant->gpus >> gpu & 1 ? use_of(tenant, gpu) : 0;
+    }
+    return (struct wire_sight){
+        .managed = true,
+        .limited = terms_is_limit(memory),
+        .total = terms_memory_bytes(memory, policy_capacity(daemon_policy, gpu)),
+        .free = less_u64(effective(memory, gpu), used),
+        .used = used,
+    };
+}

@@ -1,0 +1,82 @@
+/* What the program is told about its memory, and the limit on what the driver allocates for it. */
+#include "preload/device.h"
+#include "preload/hooks/hooks.h"
+#include "preload/memory/managed.h"
+
+CUresult hook_cuMemGetInfo_v2(size_t *free, size_t *total)
+{
+    CUresult result = DRIVER(cuMemGetInfo_v2)(free, total);
+    CUdevice gpu;
+    if (result || DRIVER(cuCtxGetDevice)(&gpu) || !device_is_managed(gpu))
+        return result;
+    uint64_t bytes;
+    if (limit_free_memory(gpu, &bytes) && free)
+        *free = bytes;
+    if ((bytes = limit_bytes(gpu)) && total)
+        *total = bytes;
+    return result;
+}
+
+CUresult hook_cuDeviceTotalMem_v2(size_t *total, CUdevice gpu)
+{
+    CUresult result = DRIVER(cuDeviceTotalMem_v2)(total, gpu);
+    if (result || !device_is_managed(gpu) || !limit_bytes(gpu))
+        return result;
+    limit_refresh(); /* the job's limit may have changed since its environment was made */
+    *total = limit_largest_request(gpu);
+    return result;
+}
+
+#define FORWARD(call) WITH_ROOM(ADMIT_CURRENT_GPU, INSIDE_GATE(call))
+
+static CUresult allocate_managed(CUdeviceptr *address, size_t size, unsigned flags)
+{
+    CUresult result = FORWARD(DRIVER(cuMemAllocManaged)(address, size, flags));
+    CUcontext context;
+    CUdevice gpu;
+    if (!result && !DRIVER(cuCtxGetCurrent)(&context) && !DRIVER(cuCtxGetDevice)(&gpu) &&
+        device_is_managed(gpu))
+        LOCKED(managed_note((struct managed){{*address, size}, gpu, context}));
+    return result;
+}
+
+CUresult hook_cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags)
+{
+    return WITHIN_LIMIT(ADMIT_CURRENT_GPU, size, allocate_managed(address, size, flags));
+}
+
+CUresult hook_cuGraphAddMemAllocNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                                     size_t count, CUDA_MEM_ALLOC_NODE_PARAMS *request)
+{
+    return WITHIN_LIMIT(
+        request ? request->poolProps.location.id : 0, request ? request->bytesize : 0,
+        FORWARD(DRIVER(cuGraphAddMemAllocNode)(node, graph, after, count, request)));
+}
+
+/* Only the driver knows an array's size, so it is made first, and then shows as overhead. */
+#define ARRAY_WITHIN_LIMIT(create, destroy)                                     \
+    ({                                                                          \
+        CUresult made = FORWARD(create);                                        \
+        if (!made && (made = WITHIN_LIMIT(ADMIT_CURRENT_GPU, 1, CUDA_SUCCESS))) \
+            (destroy);                                                          \
+        made;                                                                   \
+    })
+
+CUresult hook_cuArrayCreate_v2(CUarray *array, const CUDA_ARRAY_DESCRIPTOR *shape)
+{
+    return ARRAY_WITHIN_LIMIT(DRIVER(cuArrayCreate_v2)(array, shape),
+                              DRIVER(cuArrayDestroy)(*array));
+}
+
+CUresult hook_cuArray3DCreate_v2(CUarray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape)
+{
+    return ARRAY_WITHIN_LIMIT(DRIVER(cuArray3DCreate_v2)(array, shape),
+                              DRIVER(cuArrayDestroy)(*array));
+}
+
+CUresult hook_cuMipmappedArrayCreate(CUmipmappedArray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape,
+                                     unsigned levels)
+{
+    return ARRAY_WITHIN_LIMIT(DRIVER(cuMipmappedArrayCreate)(array, shape, levels),
+                              DRIVER(cuMipmappedArrayDestroy)(*array));
+}

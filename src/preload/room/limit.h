@@ -1,0 +1,30 @@
+/*
+ * The job's limit. Only the daemon sees all of a job's tenants, so under a limit it approves each
+ * new block. That is apart from room: a refusal comes at once, and moves nobody.
+ */
+#pragma once
+
+#include "common/base.h"
+
+/* Zero without one. Takes no lock. */
+uint64_t limit_bytes(int gpu);
+
+/* Whether the job has asked for more than the card. */
+bool limit_allows_spill(int gpu);
+
+/* The largest request that could ever be met. */
+uint64_t limit_largest_request(int gpu);
+
+/*
+ * The rest wait for the daemon, for a bounded time. The caller is outside the gate and has no lock.
+ */
+
+/* If true, the bytes count against the limit until they are taken or noted as no longer approved.
+ */
+bool limit_approve(int gpu, uint64_t bytes);
+
+/* Has the daemon measure this tenant now. */
+void limit_refresh(void);
+
+/* The free memory to tell the program of. False if no daemon has ever said. */
+bool limit_free_memory(int gpu, uint64_t *bytes);
