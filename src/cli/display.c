@@ -7,18 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The first object of `list` whose member `key` equals `value`, or NULL. */
-static const json_t *find(const json_t *list, const char *key, const json_t *value)
-{
-    size_t i;
-    const json_t *item;
-    json_array_foreach (list, i, item) {
-        if (json_equal(json_object_get(item, key), value))
-            return item;
-    }
-    return NULL;
-}
-
 static void display_gpus(const json_t *gpus)
 {
     static const struct table_column columns[] = {
@@ -66,7 +54,7 @@ static void add_tenant_row(struct table *table, const json_t *tenant, size_t row
                                         "overhead_bytes"};
     static const char *const texts[] = {"job", "job_id", "user", "state", "priority"};
     const json_t *holding = json_array_get(json_object_get(tenant, "gpus"), row);
-    const json_t *gpu = find(gpus, "uuid", json_object_get(holding, "uuid"));
+    const json_t *gpu = field_find(gpus, "uuid", json_object_get(holding, "uuid"));
 
     table_add(table, row ? "" : field_count(tenant, "pid").text);
     for (size_t i = 0; i < COUNT_OF(texts); i++)
@@ -105,7 +93,7 @@ static char *list_holders(const json_t *pids, const json_t *tenants)
     size_t i;
     const json_t *pid;
     json_array_foreach (pids, i, pid) {
-        const json_t *holder = find(tenants, "pid", pid);
+        const json_t *holder = field_find(tenants, "pid", pid);
         char *longer =
             cli_format("%s%s %" JSON_INTEGER_FORMAT " (%s)", list, i ? "," : " waits for",
                        json_integer_value(pid), field_text(holder, "job"));
@@ -115,24 +103,35 @@ static char *list_holders(const json_t *pids, const json_t *tenants)
     return list;
 }
 
+char *display_describe_wait(const json_t *tenant, const json_t *tenants)
+{
+    const json_t *pids = json_object_get(tenant, "waiting_for");
+    const char *reason = json_string_value(json_object_get(tenant, "reason"));
+    bool has_reason = reason && *reason;
+    if (!json_array_size(pids) && !has_reason)
+        return NULL;
+    char *holders = list_holders(pids, tenants);
+    char *line =
+        cli_format("%s (%s)%s%s%s", field_count(tenant, "pid").text, field_text(tenant, "job"),
+                   holders, has_reason ? ": " : "", has_reason ? reason : "");
+    free(holders);
+    return line;
+}
+
 static void display_waits(const json_t *tenants)
 {
     bool first = true;
     size_t i;
     const json_t *tenant;
     json_array_foreach (tenants, i, tenant) {
-        const json_t *pids = json_object_get(tenant, "waiting_for");
-        const char *reason = json_string_value(json_object_get(tenant, "reason"));
-        bool has_reason = reason && *reason;
-        if (!json_array_size(pids) && !has_reason)
+        char *line = display_describe_wait(tenant, tenants);
+        if (!line)
             continue;
         if (first)
             putchar('\n');
         first = false;
-        char *holders = list_holders(pids, tenants);
-        cli_print("%s (%s)%s%s%s", field_count(tenant, "pid").text, field_text(tenant, "job"),
-                  holders, has_reason ? ": " : "", has_reason ? reason : "");
-        free(holders);
+        cli_print("%s", line);
+        free(line);
     }
 }
 

@@ -27,11 +27,30 @@ struct units_text field_size(const json_t *object, const char *key)
     return units_size((uint64_t)json_integer_value(value));
 }
 
-struct units_text field_seconds(const json_t *object, const char *key)
+uint64_t field_nanoseconds(const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);
     double nanoseconds = json_number_value(value) * (double)SECOND;
     if (!json_is_number(value) || nanoseconds < 0 || nanoseconds >= (double)NEVER)
+        return NEVER;
+    return (uint64_t)nanoseconds;
+}
+
+struct units_text field_seconds(const json_t *object, const char *key)
+{
+    uint64_t nanoseconds = field_nanoseconds(object, key);
+    if (nanoseconds == NEVER)
         return (struct units_text){UNKNOWN};
-    return units_duration(nanoseconds + 0.5 < (double)MILLISECOND ? 0 : (uint64_t)nanoseconds);
+    return units_duration(nanoseconds + 1 < MILLISECOND ? 0 : nanoseconds);
+}
+
+const json_t *field_find(const json_t *list, const char *key, const json_t *value)
+{
+    size_t i;
+    const json_t *item;
+    json_array_foreach (list, i, item) {
+        if (json_equal(json_object_get(item, key), value))
+            return item;
+    }
+    return NULL;
 }

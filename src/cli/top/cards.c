@@ -1,0 +1,211 @@
+#include "cli/top/cards.h"
+
+#include "cli/field.h"
+#include "cli/top/pen.h"
+#include "cli/top/stack.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define EIGHTHS 8
+#define TALLEST_CHART 8
+#define LINES_BESIDE_CHART 4 /* the heading, the bar, the axis and a blank */
+#define SCALE_CELLS 10
+#define SHORTEST_LABEL 5
+
+static void draw_part(const struct part *part, void *context)
+{
+    struct pen pen = pen_take(context, part->cells);
+    if (!part->member) {
+        const char *glyph = part->kind == PART_FREE ? pen_glyph("·", ".") : "+";
+        pen_fill(&pen, INK_GREY, part->kind == PART_FOREIGN ? "x" : glyph);
+        return;
+    }
+    const struct member *member = part->member;
+    const char *job = field_text(member->tenant, "job");
+    if (!pen_has_colour() && part->cells > 1)
+        pen_write(&pen, INK_PLAIN, "|");
+    /* The name leaves cells that show the state. */
+    int room = pen.end - pen.x - 3;
+    if (room >= SHORTEST_LABEL || room >= pen_width(job)) {
+        int style = member->colour | STYLE_REVERSE;
+        pen_write(&pen, style, " ");
+        pen_cell(&pen, style, job, room < pen_width(job) ? room : pen_width(job), false);
+        pen_write(&pen, style, " ");
+    }
+    pen_fill(&pen, member->colour, pen_state_glyph(member->state));
+}
+
+static void draw_bar(const struct top *top, const json_t *gpu, struct pen pen)
+{
+    if (!stack_walk(gpu, &top->roster, pen.end - pen.x, draw_part, &pen))
+        pen_fill(&pen, INK_GREY, "?");
+}
+
+static int ink_of(int holder)
+{
+    return holder < ROSTER_COLOURS ? holder : INK_GREY;
+}
+
+/* Without colour, shades tell the tenants apart. */
+static const char *solid(int holder)
+{
+    static const char *const unicode[] = {"█", "▒", "▓", "░"}, *const ascii[] = {"#", "=", "%",
+                                                                                 "-"};
+    if (holder == HISTORY_NO_TENANT)
+        return pen_has_colour() ? pen_glyph("█", "x") : "x";
+    size_t shade = pen_has_colour() ? 0 : (size_t)holder % COUNT_OF(unicode);
+    return pen_glyph(unicode[shade], ascii[shade]);
+}
+
+static const char *partial(int eighths)
+{
+    static const char *const unicode[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    static const char *const ascii[] = {" ", "_", "_", ".", ".", ":", ":", "#", "#"};
+    return pen_glyph(unicode[eighths], ascii[eighths]);
+}
+
+/* `row` counts from the bottom. A cell shows two holders at most: the lowest and the highest. */
+static void draw_chart_cell(struct pen *pen, const struct sample *sample, int row, int rows)
+{
+    int holders[EIGHTHS], used = 0, lowest = 0;
+    for (int i = 0; i < EIGHTHS; i++) {
+        int level = (2 * (row * EIGHTHS + i) + 1) * HISTORY_LEVELS / (2 * rows * EIGHTHS);
+        holders[i] = sample->levels[level];
+        used += holders[i] != HISTORY_FREE;
+        lowest += lowest == i && holders[i] == holders[0];
+    }
+    int most = rows == 1 ? sample->largest : holders[used / 2];
+    if (used < EIGHTHS || rows == 1)
+        pen_write(pen, ink_of(most), partial(used || row ? used : 1));
+    else if (lowest == EIGHTHS ||
+             !pen_blend(pen, ink_of(holders[0]), ink_of(holders[EIGHTHS - 1]), partial(lowest)))
+        pen_write(pen, ink_of(most), solid(most));
+}
+
+/* The latest sample is at the right. */
+static void draw_chart_row(const struct top *top, const json_t *gpu, struct pen pen, int row,
+                           int rows)
+{
+    while (pen.x < pen.end) {
+        const struct sample *sample =
+            history_sample(&top->history, gpu, (size_t)(pen.end - pen.x - 1));
+        if (sample && sample->known)
+            draw_chart_cell(&pen, sample, row, rows);
+        else
+            pen_write(&pen, INK_GREY, sample && !row ? "?" : " ");
+    }
+}
+
+static void draw_axis(const struct top *top, const json_t *gpu, struct pen pen)
+{
+    uint64_t span = (uint64_t)(pen.end - pen.x - SCALE_CELLS) * top->feed.interval;
+    char label[40];
+    snprintf(label, sizeof(label), "-%s ", units_duration(span).text);
+    pen_cell(&pen, INK_GREY, label, SCALE_CELLS, true);
+    while (pen.x < pen.end) {
+        const struct sample *sample =
+            history_sample(&top->history, gpu, (size_t)(pen.end - pen.x - 1));
+        if (sample && sample->known && sample->had_eviction)
+            pen_write(&pen, INK_PLAIN, pen_glyph("▲", "^"));
+        else
+            pen_write(&pen, INK_GREY, pen_glyph("─", "-"));
+    }
+}
+
+/* The figures that fit beside the name, the least needed left out first. */
+static void draw_heading(const json_t *gpu, struct pen pen)
+{
+    static const char *const parts[][2] = {{"tenant_bytes", "tenants"},
+                                           {"free_bytes", "free"},
+                                           {"foreign_bytes", "foreign"},
+                                           {"reserved_bytes", "driver"}};
+    const int least_name = 16;
+    pen_format(&pen, STYLE_HEADING, "GPU %-2s ", field_count(gpu, "index").text);
+    char figures[192] = "";
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        size_t length = strlen(figures);
+        snprintf(figures + length, sizeof(figures) - length, "  %s %s", parts[i][1],
+                 field_size(gpu, parts[i][0]).text);
+        if (pen_width(figures) > pen.end - pen.x - (i ? least_name : 0)) {
+            figures[length] = '\0';
+            break;
+        }
+    }
+    pen_cell(&pen, STYLE_HEADING, field_text(gpu, "name"), pen.end - pen.x - pen_width(figures),
+             false);
+    pen_write(&pen, INK_PLAIN, figures);
+}
+
+static void draw_full(const struct top *top, const json_t *gpu, int y, int rows)
+{
+    draw_heading(gpu, pen_at(y));
+    for (int row = 0; row < rows; row++) {
+        struct pen pen = pen_at(y + rows - row);
+        const char *bottom = row ? "" : "0";
+        pen_cell(&pen, INK_GREY, row == rows - 1 ? field_size(gpu, "total_bytes").text : bottom,
+                 SCALE_CELLS - 1, true);
+        pen_write(&pen, INK_GREY, pen_glyph("│", "|"));
+        draw_chart_row(top, gpu, pen, row, rows);
+    }
+    draw_axis(top, gpu, pen_at(y + rows + 1));
+    struct pen pen = pen_at(y + rows + 2);
+    pen_cell(&pen, INK_GREY, "now ", SCALE_CELLS, true);
+    draw_bar(top, gpu, pen);
+}
+
+static void draw_line(const struct top *top, const json_t *gpu, int y, bool has_heading)
+{
+    const int figure_cells = 21;
+    struct pen pen = pen_at(y);
+    const int chart_cells = pen.end >= 60 ? pen.end / 6 : 0;
+    const bool has_figures = !has_heading && pen.end >= 44;
+    if (has_heading)
+        pen_take(&pen, 7);
+    else
+        pen_format(&pen, STYLE_HEADING, "GPU %-2s ", field_count(gpu, "index").text);
+    draw_bar(top, gpu,
+             pen_take(&pen, pen.end - pen.x - chart_cells - (has_figures ? figure_cells : 0)));
+    if (has_figures) {
+        uint64_t used = stack_used(gpu);
+        char figures[80];
+        snprintf(figures, sizeof(figures), "%s/%s",
+                 used == ROSTER_UNKNOWN ? "unknown" : units_size(used).text,
+                 field_size(gpu, "total_bytes").text);
+        pen_cell(&pen, INK_PLAIN, figures, figure_cells, true);
+    }
+    pen_take(&pen, 1);
+    draw_chart_row(top, gpu, pen, 0, 1);
+}
+
+int cards_draw(const struct top *top, int y, int height)
+{
+    const json_t *gpus = json_object_get(top->feed.snapshot, "gpus");
+    const int count = (int)json_array_size(gpus);
+    if (!count || height < 1)
+        return 0;
+    int each = (height + 1) / count;
+    if (each > LINES_BESIDE_CHART + TALLEST_CHART)
+        each = LINES_BESIDE_CHART + TALLEST_CHART;
+    if (each > LINES_BESIDE_CHART) {
+        for (int i = 0; i < count; i++)
+            draw_full(top, json_array_get(gpus, (size_t)i), y + i * each,
+                      each - LINES_BESIDE_CHART);
+        return count * each - 1;
+    }
+
+    const bool has_heading = height >= 2 * count;
+    const int shown = count <= height ? count : height - 1;
+    int line = y;
+    for (int i = 0; i < shown; i++) {
+        const json_t *gpu = json_array_get(gpus, (size_t)i);
+        if (has_heading)
+            draw_heading(gpu, pen_at(line++));
+        draw_line(top, gpu, line++, has_heading);
+    }
+    if (shown < count) {
+        struct pen pen = pen_at(line++);
+        pen_format(&pen, INK_GREY, "%d GPUs need a taller window", count - shown);
+    }
+    return line - y;
+}

@@ -1,0 +1,108 @@
+#include "cli/top/history.h"
+
+#include "cli/field.h"
+#include "cli/top/feed.h"
+#include "cli/top/stack.h"
+
+#include <stdio.h>
+#include <string.h>
+
+struct sampling {
+    struct sample sample;
+    int most_levels;
+};
+
+/* The GPU's own, else the first unused one, else MAX_GPUS. */
+static size_t find_track(const struct history *history, const json_t *gpu)
+{
+    size_t i = 0;
+    while (i < MAX_GPUS && history->tracks[i].uuid[0] &&
+           strcmp(history->tracks[i].uuid, field_text(gpu, "uuid")) != 0)
+        i++;
+    return i;
+}
+
+static void sample_part(const struct part *part, void *context)
+{
+    struct sampling *sampling = context;
+    int holder = part->kind == PART_FREE ? HISTORY_FREE : HISTORY_NO_TENANT;
+    if (part->member)
+        holder = part->member->colour;
+    memset(sampling->sample.levels + part->start, holder, (size_t)part->cells);
+    if (holder != HISTORY_FREE && part->cells > sampling->most_levels) {
+        sampling->most_levels = part->cells;
+        sampling->sample.largest = (uint8_t)holder;
+    }
+}
+
+static struct sample take_sample(const json_t *gpu, const struct roster *roster)
+{
+    struct sampling sampling = {.sample.largest = HISTORY_NO_TENANT};
+    sampling.sample.known = stack_walk(gpu, roster, HISTORY_LEVELS, sample_part, &sampling);
+    for (size_t i = 0; i < roster->count; i++)
+        if (roster->members[i].moved.evictions && roster_holding(&roster->members[i], gpu))
+            sampling.sample.had_eviction = true;
+    return sampling.sample;
+}
+
+static void add_moves(struct history *history, const struct roster *roster)
+{
+    for (size_t i = 0; i < roster->count; i++) {
+        const struct member *member = &roster->members[i];
+        if (!member->moved.duration)
+            continue;
+        struct move *move = &history->moves[history->move_count++ % HISTORY_MOVES];
+        *move = (struct move){.seen_at = time(NULL),
+                              .pid = field_count(member->tenant, "pid"),
+                              .colour = member->colour,
+                              .moved = member->moved};
+        snprintf(move->job, sizeof(move->job), "%s", field_text(member->tenant, "job"));
+    }
+}
+
+void history_add(struct history *history, const json_t *snapshot, const struct roster *roster,
+                 uint64_t now, uint64_t interval)
+{
+    const uint64_t tick = now / interval;
+    if (!history->tracks[0].uuid[0])
+        history->first_tick = history->last_tick = tick;
+    const uint64_t passed = min_u64(tick - history->last_tick, HISTORY_TICKS);
+    for (size_t i = 0; i < MAX_GPUS; i++)
+        for (uint64_t age = 0; age < passed; age++)
+            history->tracks[i].samples[(tick - age) % HISTORY_TICKS].known = false;
+    history->last_tick = tick;
+
+    size_t i;
+    const json_t *gpu;
+    json_array_foreach (json_object_get(snapshot, "gpus"), i, gpu) {
+        size_t place = find_track(history, gpu);
+        if (place == MAX_GPUS)
+            continue;
+        struct track *track = &history->tracks[place];
+        snprintf(track->uuid, sizeof(track->uuid), "%s", field_text(gpu, "uuid"));
+        struct sample sample = take_sample(gpu, roster);
+        struct sample *latest = &track->samples[tick % HISTORY_TICKS];
+        sample.had_eviction |= latest->known && latest->had_eviction;
+        *latest = sample;
+        /* An answer that is a little late covers the ticks that it missed. */
+        sample.had_eviction = false;
+        for (uint64_t age = 1; age < passed && passed * interval <= FEED_PATIENCE; age++)
+            track->samples[(tick - age) % HISTORY_TICKS] = sample;
+    }
+    add_moves(history, roster);
+}
+
+const struct sample *history_sample(const struct history *history, const json_t *gpu, size_t age)
+{
+    size_t place = find_track(history, gpu);
+    if (place == MAX_GPUS || age >= HISTORY_TICKS || age > history->last_tick - history->first_tick)
+        return NULL;
+    return &history->tracks[place].samples[(history->last_tick - age) % HISTORY_TICKS];
+}
+
+const struct move *history_move(const struct history *history, size_t age)
+{
+    if (age >= min_u64(history->move_count, HISTORY_MOVES))
+        return NULL;
+    return &history->moves[(history->move_count - 1 - age) % HISTORY_MOVES];
+}

@@ -1,0 +1,7 @@
+/* Draws the hand-overs and the help. Both return `scroll`, cut back to what there is to see. */
+#pragma once
+
+#include "cli/top/history.h"
+
+int pages_draw_moves(const struct history *history, int y, int height, int scroll);
+int pages_draw_help(int y, int height, int scroll);

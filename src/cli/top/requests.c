@@ -1,0 +1,153 @@
+#include "cli/top/requests.h"
+
+#include "cli/cli.h"
+#include "cli/control.h"
+#include "cli/field.h"
+#include "common/clock.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct verb {
+    const char *command, *doing, *done;
+} verbs[] = {
+    [REQUEST_EVICT] = {"evict", "Evicting", "Evicted"},
+    [REQUEST_PAUSE] = {"pause", "Pausing", "Paused"},
+    [REQUEST_RESUME] = {"resume", "Resuming", "Resumed"},
+    [REQUEST_RAISE] = {"set-job", "Raising the priority of", "Raised the priority of"},
+    [REQUEST_LOWER] = {"set-job", "Lowering the priority of", "Lowered the priority of"},
+};
+
+struct order {
+    const struct verb *verb;
+    const json_t *tenant;
+    const char *priority; /* or NULL */
+};
+
+/* In the child. Prints one line: the outcome, or an error. */
+static void carry_out(void *input)
+{
+    const struct order *order = input;
+    struct units_text pid = field_count(order->tenant, "pid");
+    bool has_pid = roster_figure(order->tenant, "pid") != ROSTER_UNKNOWN;
+    const char *who = has_pid ? pid.text : field_text(order->tenant, "job_id");
+    struct control control;
+    if (!control_open(&control, CONTROL_RUNNING))
+        return;
+    json_t *fields = cli_allocated(json_pack("{ss ss*}", "who", who, "priority", order->priority));
+    json_t *reply = control_ask_patiently(&control, order->verb->command, fields);
+    if (!reply)
+        return;
+
+    const char *done = order->verb->done, *job = field_text(order->tenant, "job");
+    const json_t *tenants = json_object_get(reply, "tenants");
+    if (order->priority)
+        cli_print("%s %s (%s) to %s.", done, who, job, order->priority);
+    else if (json_array_size(tenants) == 1)
+        cli_print("%s %s (%s): moved %s to the host.", done, who, job,
+                  field_size(json_array_get(tenants, 0), "moved_bytes").text);
+    else
+        cli_print("%s %s (%s).", done, who, job);
+    json_decref(reply);
+}
+
+static void set_outcome(struct requests *requests, bool has_failed, char *outcome)
+{
+    free(requests->outcome);
+    requests->outcome = outcome;
+    requests->has_failed = has_failed;
+    requests->outcome_at = clock_now();
+}
+
+void requests_forget_outcome(struct requests *requests)
+{
+    set_outcome(requests, false, NULL);
+}
+
+static void end_request(struct request *request)
+{
+    errand_leave(&request->errand);
+    free(request->doing);
+    request->doing = NULL;
+}
+
+/* NULL at the end of the scale. */
+static const char *next_priority(const char *priority, bool up)
+{
+    const char *end = up ? "high" : "low";
+    if (strcmp(priority, end) == 0)
+        return NULL;
+    return strcmp(priority, "normal") == 0 ? end : "normal";
+}
+
+void requests_send(struct requests *requests, enum request_kind kind, const struct member *member)
+{
+    struct request *request = NULL;
+    for (size_t i = 0; i < REQUESTS_AT_ONCE; i++) {
+        struct request *other = &requests->open[i];
+        /* The late answer to a pause that is taken back would mislead. */
+        if (kind == REQUEST_RESUME && other->kind == REQUEST_PAUSE &&
+            other->serial == member->serial)
+            end_request(other);
+        if (!other->doing)
+            request = other;
+        else if (other->kind == kind && other->serial == member->serial)
+            return;
+    }
+    struct order order = {.verb = &verbs[kind], .tenant = member->tenant};
+    if (kind == REQUEST_RAISE || kind == REQUEST_LOWER) {
+        const char *priority = field_text(member->tenant, "priority");
+        order.priority = next_priority(priority, kind == REQUEST_RAISE);
+        if (!order.priority) {
+            set_outcome(requests, false, cli_format("Its priority is %s already.", priority));
+            return;
+        }
+    }
+    if (!request) {
+        set_outcome(requests, true,
+                    cli_format("%d requests are open; wait for one to end.", REQUESTS_AT_ONCE));
+    } else if (!errand_start(&request->errand, carry_out, &order)) {
+        set_outcome(requests, true, cli_format("Cannot start a process: %s.", strerror(errno)));
+    } else {
+        request->kind = kind;
+        request->serial = member->serial;
+        request->doing =
+            cli_format("%s %s (%s)", order.verb->doing, field_count(member->tenant, "pid").text,
+                       field_text(member->tenant, "job"));
+    }
+}
+
+bool requests_advance(struct requests *requests)
+{
+    bool any = false;
+    for (size_t i = 0; i < REQUESTS_AT_ONCE; i++) {
+        struct request *request = &requests->open[i];
+        char *line = errand_read_line(&request->errand);
+        if (!request->doing || (!line && request->errand.pid))
+            continue;
+        const char *error = line ? errand_error(line) : "its process ended without an answer";
+        set_outcome(requests, error != NULL,
+                    error ? cli_format("%s failed: %s", request->doing, error)
+                          : cli_format("%s", line));
+        free(line);
+        end_request(request);
+        any = true;
+    }
+    return any;
+}
+
+const char *requests_doing(const struct requests *requests)
+{
+    for (size_t i = 0; i < REQUESTS_AT_ONCE; i++)
+        if (requests->open[i].doing)
+            return requests->open[i].doing;
+    return NULL;
+}
+
+void requests_close(struct requests *requests)
+{
+    for (size_t i = 0; i < REQUESTS_AT_ONCE; i++)
+        end_request(&requests->open[i]);
+    free(requests->outcome);
+}
