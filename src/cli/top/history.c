@@ -39,6 +39,10 @@ static struct sample take_sample(const json_t *gpu, const struct roster *roster)
 {
     struct sampling sampling = {.sample.largest = HISTORY_NO_TENANT};
     sampling.sample.known = stack_walk(gpu, roster, HISTORY_LEVELS, sample_part, &sampling);
+    const uint8_t *levels = sampling.sample.levels;
+    const uint8_t *first_free = memchr(levels, HISTORY_FREE, HISTORY_LEVELS);
+    if (3 * sampling.most_levels < (first_free ? (int)(first_free - levels) : HISTORY_LEVELS))
+        sampling.sample.largest = HISTORY_NO_TENANT;
     for (size_t i = 0; i < roster->count; i++)
         if (roster->members[i].moved.evictions && roster_holding(&roster->members[i], gpu))
             sampling.sample.had_eviction = true;

@@ -19,7 +19,7 @@ enum {
 struct sample {
     bool known;
     bool had_eviction;
-    uint8_t largest;                /* what the largest part in use holds */
+    uint8_t largest;                /* its holder, if a part is a third of the use or more */
     uint8_t levels[HISTORY_LEVELS]; /* the card from the bottom up */
 };
 

@@ -26,8 +26,6 @@ static void write_if_fits(struct pen *pen, int style, char *text)
 {
     if (pen_width(text) <= pen->end - pen->x)
         pen_write(pen, style, text);
-    else
-        pen->end = pen->x;
     free(text);
 }
 
@@ -37,14 +35,15 @@ static void draw_census(const struct top *top, struct pen *pen)
     size_t counts[STATE_COUNT] = {0};
     for (size_t i = 0; i < all; i++)
         counts[top->roster.members[i].state]++;
-    write_if_fits(pen, INK_PLAIN, cli_format("%zu tenant%s", all, all == 1 ? "" : "s"));
-    const char *joint = ":";
+    pen_format(pen, INK_PLAIN, "%zu tenant%s", all, all == 1 ? "" : "s");
+    const char *joint = ": ";
     for (enum state state = 0; state < STATE_COUNT; state++) {
         if (!counts[state])
             continue;
-        write_if_fits(pen, state == STATE_STUCK ? INK_ALARM : INK_PLAIN,
-                      cli_format("%s %zu %s", joint, counts[state], roster_state_name(state)));
-        joint = ",";
+        pen_write(pen, INK_PLAIN, joint);
+        pen_format(pen, state == STATE_STUCK ? INK_ALARM : INK_PLAIN, "%zu %s", counts[state],
+                   roster_state_name(state));
+        joint = ", ";
     }
 }
 
@@ -139,6 +138,7 @@ static void draw_keys(const struct top *top)
                       ? cli_format(" %zu/%zu", list->cursor + 1, list->count)
                       : cli_format("%s", "");
     struct pen pen = pen_take(&line, line.end - pen_width(place));
+    const int gap = *place && line.end < 100 ? 1 : 2;
     write_if_fits(&line, INK_PLAIN, place);
     for (size_t i = 0; i < (is_main ? COUNT_OF(main_keys) : COUNT_OF(other_keys)); i++) {
         const char *const *key = is_main ? main_keys[i] : other_keys[i];
@@ -146,7 +146,7 @@ static void draw_keys(const struct top *top)
             break;
         pen_write(&pen, STYLE_HEADING, key[0]);
         pen_format(&pen, INK_GREY, " %s", key[1]);
-        pen_take(&pen, 2);
+        pen_take(&pen, gap);
     }
 }
 
