@@ -207,7 +207,9 @@ def test_many_gpus_and_tenants_in_any_window(machine, stand_in):
     stand_in.serve([tenant(i, f"job{i}", STATES[i % 7], i % 8) for i in range(1, 201)], gpus=8)
     top = Terminal(machine)
     bars = (rf"^GPU {i} .*· +25 GiB/80 GiB " for i in range(8))
-    top.shows("200 tenants", *bars, r"job5 +░ parked .* 1 GiB +unknown", r"o hand-overs +1/200\n\Z")
+    top.shows(
+        "200 tenants.*…$", *bars, r"job5 +░ parked .* 1 GiB +unknown", r"o hand-overs +1/200\n\Z"
+    )
     top.press("End")
     top.shows(r"^> +200 job200")
     for size in (1, 1), (20, 4):

@@ -40,6 +40,8 @@ static void draw_census(const struct top *top, struct pen *pen)
     for (enum state state = 0; state < STATE_COUNT; state++) {
         if (!counts[state])
             continue;
+        if (pen->x == pen->end) /* makes room for the sign that there is more */
+            pen->x--;
         pen_write(pen, INK_PLAIN, joint);
         pen_format(pen, state == STATE_STUCK ? INK_ALARM : INK_PLAIN, "%zu %s", counts[state],
                    roster_state_name(state));
