@@ -2,7 +2,9 @@
 
 #include "common/clock.h"
 #include "common/terms.h"
+#include "preload/device.h"
 #include "preload/link.h"
+#include "preload/room/limit.h"
 #include "preload/settings.h"
 #include "preload/tenant/tenant.h"
 
@@ -39,7 +41,26 @@ static bool ask_daemon(const uint8_t *uuid, struct wire_sight *sight)
     return answered;
 }
 
-/* Without a daemon nobody knows the job's use. At most what the card has left is free. */
+/* Without a daemon, a tenant says what CUDA says: the last figures, and its own use since. */
+static bool recall(const uint8_t *uuid, struct wire_sight *sight)
+{
+    for (int gpu = 0; tenant_mode == TENANT_SHARING && gpu < device_count; gpu++) {
+        if (!devices[gpu].managed || memcmp(devices[gpu].uuid, uuid, WIRE_UUID_SIZE) != 0)
+            continue;
+        uint64_t left, total = limit_largest_request(gpu);
+        if (!limit_free_memory(gpu, &left))
+            return false;
+        *sight = (struct wire_sight){.managed = true,
+                                     .limited = limit_bytes(gpu) > 0,
+                                     .total = total,
+                                     .free = left,
+                                     .used = less_u64(total, left)};
+        return true;
+    }
+    return false;
+}
+
+/* Any other process cannot know the job's use. At most what the card has left is free. */
 static struct wire_sight guess(const struct sight_card *card)
 {
     uint64_t usable = card->total - card->reserved;
@@ -54,7 +75,7 @@ static struct wire_sight guess(const struct sight_card *card)
 bool sight_apply(struct sight_card *card)
 {
     struct wire_sight sight;
-    if (!ask_daemon(card->uuid, &sight))
+    if (!ask_daemon(card->uuid, &sight) && !recall(card->uuid, &sight))
         sight = guess(card);
     if (!sight.managed)
         return false;
