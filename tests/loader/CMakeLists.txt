@@ -1,3 +1,5 @@
+add_subdirectory(../limit ${PROJECT_BINARY_DIR}/tests/limit)
+
 # The tests put this folder on LD_LIBRARY_PATH, and its mock/ when they want that driver.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/loader)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/loader)

@@ -1,0 +1,2 @@
+add_driver_program(taker taker.c)
+target_link_libraries(taker PRIVATE sim_nvml)

@@ -1,0 +1,208 @@
+"""One memory limit holds for a whole job, and CUDA and NVML show it as the card."""
+
+import json
+import signal
+
+import pytest
+from harness import GIB, LIBRARY, MIB, OUT_OF_MEMORY, PROGRAMS, Workload
+
+WAYS = [
+    "plain",
+    "small",
+    "pitch",
+    "default-pool",
+    "custom-pool",
+    "handle",
+    "graph-node",
+    "captured",
+]
+
+
+def in_job(limit):
+    """The variables that make separately started processes one job."""
+    return {"LD_PRELOAD": LIBRARY, "COTENANT_JOB_ID": "job", "COTENANT_MEMORY": limit}
+
+
+def takers(machine, count=1, gpu=0, **how):
+    """Processes of tests/limit/taker.c, each with a context."""
+    children = [machine.spawn(PROGRAMS / "taker", **how) for _ in range(count)]
+    started = [Workload(child, machine.timeout) for child in children]
+    for taker in started:
+        taker.send("context", gpu)
+    for taker in started:
+        taker.reply()
+    return started
+
+
+def limited(machine, limit, gpu=0):
+    return takers(machine, gpu=gpu, cotenant=True, options=["--memory", limit])[0]
+
+
+def await_view(machine, taker, total, is_right=lambda free: True):
+    """Waits until CUDA and both versions of NVML agree on that total. Returns what is free."""
+
+    def agreed():
+        seen = taker.ask("look")
+        free = seen["cuda"]["free"]
+        nvml = {"total": total, "free": free, "used": total - free}
+        same = seen["nvml"] == seen["nvml_v2"] == nvml and seen["cuda"]["total"] == total
+        return same and seen["device_total"] == total and is_right(free) and [free]
+
+    return machine.wait_until(agreed, f"agreement on a card of {total}", 20)[0]
+
+
+def watch(machine, **env):
+    """What a process with no context sees through NVML, as nvidia-smi would."""
+    child = machine.spawn(PROGRAMS / "loader/nvml_opened", env=env)
+    child.send("0")
+    return json.loads(child.finish().stdout)[1]
+
+
+def check_ways(machine, ways, limit):
+    half, slack = limit // 2, 0 if machine.simulated else limit // 32
+    taker, sibling = takers(machine, 2, env=in_job(f"{limit}B"))
+    for way in ways:
+        before = await_view(machine, taker, limit)
+        taker.ask(way, half)
+        sibling.ask("plain", half, status=OUT_OF_MEMORY)
+        taker.ask(way, half, status=OUT_OF_MEMORY)
+        await_view(machine, sibling, limit, lambda free, b=before: abs(b - half - free) <= slack)
+        taker.ask("give")
+        await_view(machine, sibling, limit, lambda free, b=before: abs(b - free) <= slack)
+        sibling.ask("plain", half)
+        taker.ask(way, half, status=OUT_OF_MEMORY)
+        sibling.ask("give")
+    taker.child.finish()
+
+
+@pytest.mark.parametrize("way", [*WAYS, "managed"])
+def test_every_way_to_allocate_is_counted_and_limited(machine, way):
+    check_ways(machine, [way], 128 * MIB)
+
+
+@pytest.mark.gpu
+def test_every_way_is_counted_and_limited_on_a_real_gpu(real_machine):
+    check_ways(real_machine, WAYS, 4 * GIB)
+
+
+def test_sixteen_processes_race_for_the_last_of_the_limit(machine):
+    limit, piece = 384 * MIB, 24 * MIB
+    racers = takers(machine, 16, env=in_job("384M"))
+    free = await_view(machine, racers[0], limit)
+    for _ in range(5):
+        for racer in racers:
+            racer.send("plain", piece)
+        statuses = [json.loads(racer.child.read_line())["status"] for racer in racers]
+        assert set(statuses) == {0, OUT_OF_MEMORY}
+        assert statuses.count(0) == free // piece
+        await_view(machine, racers[0], limit, lambda left: left == free % piece)
+        assert machine.status()["gpus"][0]["foreign_bytes"] == 0
+        for racer in racers:
+            racer.ask("give")
+        await_view(machine, racers[0], limit, lambda left: left == free)
+
+
+def test_all_that_is_shown_as_free_can_be_had_and_no_more(machine):
+    taker = limited(machine, "128M")
+    free = await_view(machine, taker, 128 * MIB)
+    taker.ask("plain", free + 2 * MIB, status=OUT_OF_MEMORY)
+    taker.ask("plain", free // (2 * MIB) * 2 * MIB)
+    taker.ask("plain", 2 * MIB, status=OUT_OF_MEMORY)
+
+
+def test_use_above_a_lowered_limit_leaves_nothing_free(machine):
+    taker = limited(machine, "256M")
+    taker.ask("plain", 128 * MIB)
+    machine.cli("set", taker.pid, "--memory", "64M")
+    assert await_view(machine, taker, 64 * MIB) == 0
+    taker.ask("plain", 2 * MIB, status=OUT_OF_MEMORY)
+    job = machine.tenant(taker.pid)["job_id"]
+    seen = watch(machine, **{**in_job("256M"), "COTENANT_JOB_ID": job})
+    assert seen == {"total": 64 * MIB, "reserved": 0, "used": 64 * MIB, "free": 0}
+
+    taker.ask("give")
+    taker.ask("plain", 32 * MIB)
+    machine.cli("set", job, "--memory", "300M")
+    taker.ask("plain", 200 * MIB)
+
+
+def test_a_limit_can_be_put_on_a_running_job(machine):
+    (taker,) = takers(machine, cotenant=True)
+    taker.ask("plain", 32 * MIB)
+    machine.cli("set", taker.pid, "--memory", "64M")
+    await_view(machine, taker, 64 * MIB)
+    taker.ask("plain", 32 * MIB, status=OUT_OF_MEMORY)
+
+
+def test_a_request_beyond_the_limit_fails_and_evicts_nobody(machine):
+    taker = limited(machine, "128M")
+    neighbour = machine.workload()
+    neighbour.hold(400 * MIB)
+    # An eviction would have to wait for it, so an answer shows that none was tried.
+    neighbour.child.signal(signal.SIGSTOP)
+    for size in 130 * MIB, 300 * MIB, 64 * GIB:
+        taker.ask("plain", size, status=OUT_OF_MEMORY)
+    neighbour.child.signal(signal.SIGCONT)
+    taker.ask("plain", 16 * MIB)
+    neighbour.ask("verify")
+    assert machine.tenant(neighbour.pid)["evictions"] == 0
+
+
+def test_a_neighbour_does_not_move_the_figures(machine):
+    taker, neighbour = limited(machine, "256M"), machine.workload()
+    taker.ask("plain", 128 * MIB)
+    free = await_view(machine, taker, 256 * MIB)
+    neighbour.hold(440 * MIB)
+    assert machine.tenant(taker.pid)["evictions"] == 1
+    await_view(machine, taker, 256 * MIB, lambda now: now == free)
+
+
+def test_with_no_limit_nvml_shows_the_card_and_the_jobs_own_use(machine):
+    (taker,), neighbour = takers(machine, cotenant=True), machine.workload()
+    neighbour.hold(200 * MIB)
+    taker.ask("plain", 64 * MIB)
+
+    def agreed():
+        seen, own = taker.ask("look"), machine.tenant(taker.pid)
+        used = 64 * MIB + (own["overhead_bytes"] or 0)
+        return seen["nvml_v2"] == {"total": 512 * MIB, "free": seen["cuda"]["free"], "used": used}
+
+    machine.wait_until(agreed, "NVML to agree with CUDA and the status", 20)
+    assert watch(machine, LD_PRELOAD=LIBRARY) == watch(machine)
+
+
+def test_a_process_that_only_looks_is_no_tenant(machine):
+    machine.start_daemon()
+    seen = watch(machine, **in_job("100M"))
+    assert seen == {"total": 100 * MIB, "reserved": 0, "used": 0, "free": 100 * MIB}
+    assert machine.status()["tenants"] == []
+
+
+def test_a_percentage_is_of_each_card(simulate):
+    machine = simulate(gpus=2)
+    card = machine.workload(cotenant=False).ask("meminfo")["total"]
+    for gpu in 0, 1:
+        (taker,) = takers(machine, gpu=gpu, env=in_job("25%"))
+        await_view(machine, taker, card // 4)
+        taker.ask("plain", 96 * MIB)
+        taker.ask("plain", 32 * MIB, status=OUT_OF_MEMORY)
+    machine.cli("set", "job", "--memory", "50%")
+    await_view(machine, taker, card // 2)
+
+
+def test_the_limit_outlives_the_daemon(machine):
+    taker, sibling = takers(machine, 2, env=in_job("256M"))
+    taker.ask("plain", 64 * MIB)
+    machine.cli("set", "job", "--memory", "128M")
+    free = await_view(machine, taker, 128 * MIB)
+    assert await_view(machine, sibling, 128 * MIB) == free
+    machine.end_daemon(signal.SIGKILL)
+    await_view(machine, sibling, 128 * MIB, lambda now: now == free)
+    sibling.ask("plain", 64 * MIB, status=OUT_OF_MEMORY)
+
+    machine.cli("set", "--turn", "auto")  # starts a daemon, if no tenant has
+    machine.wait_until(lambda: len(machine.status()["tenants"]) == 2, "both to come back")
+    await_view(machine, sibling, 128 * MIB, lambda now: now == free)
+    (latecomer,) = takers(machine, env=in_job("256M"))
+    await_view(machine, latecomer, 128 * MIB)
+    latecomer.ask("plain", 64 * MIB, status=OUT_OF_MEMORY)
