@@ -76,6 +76,19 @@ def test_each_gpu_gets_its_own_samples():
     assert page.text.count("Part unknown") == 1
 
 
+def test_parts_that_cannot_be_told_apart_are_one():
+    figures = profile(count=3)
+    gpu = figures["gpus"][0]
+    gpu |= {"context_bytes": None, "code_and_stack_bytes": None, "overhead_bytes": GIB}
+    gpu |= {"unscanned_bytes": 13 * GIB, "spike_count": 40}
+    text = Page(render(figures)).text
+    assert "what the driver takes|1 GiB\nWritten" in text
+    assert "includes 13 GiB that was not scanned" in text
+    assert "the highest of 40 spikes" in text
+    gpu |= {"written_bytes": None, "never_written_bytes": None}
+    assert "Allocated not scanned|13 GiB\nRounding" in Page(render(figures)).text
+
+
 @pytest.mark.parametrize(("count", "seconds", "charts"), [(0, 1, 0), (1, 0, 2), (1, 1e9, 2)])
 def test_few_samples(count, seconds, charts):
     html = render(profile(count, seconds))

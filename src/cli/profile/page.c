@@ -26,6 +26,12 @@ static struct units_text time_of(const json_t *object, const char *key)
     return page_time(page_nanoseconds(object, key));
 }
 
+static const json_t *name_of(const json_t *profile)
+{
+    const json_t *job = json_object_get(profile, "job");
+    return json_is_string(job) ? job : json_array_get(json_object_get(profile, "command"), 0);
+}
+
 /* The policy is a second line of defence: the page runs no script and loads nothing. */
 static void write_head(FILE *out, const json_t *profile)
 {
@@ -35,7 +41,7 @@ static void write_head(FILE *out, const json_t *profile)
           "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
           "<title>Memory profile: ",
           out);
-    page_text(out, json_object_get(profile, "job"));
+    page_text(out, name_of(profile));
     fprintf(out, "</title>\n<style>\n%s</style>\n</head>\n", page_style);
 }
 
@@ -57,7 +63,7 @@ static void write_outcome(FILE *out, const json_t *profile)
 static void write_header(FILE *out, const json_t *profile)
 {
     fputs("<header>\n<p class=\"brand\">cotenant profile</p>\n<h1><bdi>", out);
-    page_text(out, json_object_get(profile, "job"));
+    page_text(out, name_of(profile));
     fputs("</bdi></h1>\n<ul class=\"facts\">", out);
     write_outcome(out, profile);
     if (page_nanoseconds(profile, "duration_seconds") != PAGE_UNKNOWN)
@@ -170,13 +176,32 @@ static void write_parts(FILE *out, const struct page_part *parts, const uint64_t
     fputs("</tfoot>\n</table>\n", out);
 }
 
+/* Two parts that could not be told apart are shown as one. */
 static void write_peak_parts(FILE *out, const json_t *gpu)
 {
+    static const struct page_part pairs[] = {
+        {"overhead_bytes", "unsplit", "Context, code and stacks", "what the driver takes"},
+        {"unscanned_bytes", "written", "Allocated", "not scanned"},
+    };
+    struct page_part parts[PAGE_GPU_PARTS];
     uint64_t bytes[PAGE_GPU_PARTS];
-    for (size_t i = 0; i < PAGE_GPU_PARTS; i++)
-        bytes[i] = page_bytes(gpu, page_gpu_parts[i].key);
+    size_t count = 0;
+    for (size_t i = 0; i < PAGE_GPU_PARTS; i++, count++) {
+        parts[count] = page_gpu_parts[i];
+        if (i % 2 == 0 && i / 2 < COUNT_OF(pairs) &&
+            page_bytes(gpu, parts[count].key) == PAGE_UNKNOWN &&
+            page_bytes(gpu, pairs[i / 2].key) != PAGE_UNKNOWN)
+            parts[count] = pairs[i++ / 2];
+        bytes[count] = page_bytes(gpu, parts[count].key);
+    }
     fputs("<div>\n<h3>The job at its peak</h3>\n", out);
-    write_parts(out, page_gpu_parts, bytes, PAGE_GPU_PARTS, page_bytes(gpu, "peak_bytes"), NULL);
+    write_parts(out, parts, bytes, count, page_bytes(gpu, "peak_bytes"), NULL);
+    uint64_t unscanned = page_bytes(gpu, "unscanned_bytes");
+    if (unscanned && unscanned != PAGE_UNKNOWN &&
+        page_bytes(gpu, "written_bytes") != PAGE_UNKNOWN) {
+        fprintf(out, "<p class=\"aside\">Written includes %s that was not scanned.</p>\n",
+                page_size(unscanned).text);
+    }
     fputs("</div>\n", out);
 }
 
@@ -221,6 +246,10 @@ static void write_spikes(FILE *out, const json_t *gpu)
                 time_of(spike, "start_seconds").text, time_of(spike, "seconds").text);
     }
     fputs("</ol>\n", out);
+    json_int_t found = json_integer_value(json_object_get(gpu, "spike_count"));
+    if (found > (json_int_t)json_array_size(spikes))
+        fprintf(out, "<p class=\"aside\">These are the highest of %s spikes.</p>\n",
+                field_count(gpu, "spike_count").text);
 }
 
 static void write_gpu(FILE *out, const json_t *profile, const json_t *gpu)

@@ -36,14 +36,6 @@ static uint64_t or_zero(uint64_t figure)
     return figure == PAGE_UNKNOWN ? 0 : figure;
 }
 
-static uint64_t sum_of_parts(const json_t *figures, size_t count)
-{
-    uint64_t sum = 0;
-    for (size_t part = 0; part < count; part++)
-        sum += or_zero(page_bytes(figures, page_gpu_parts[part].key));
-    return sum;
-}
-
 static struct column read_sample(const struct chart *chart, const json_t *sample)
 {
     struct column column = {.at = page_nanoseconds(sample, "seconds")};
@@ -153,17 +145,17 @@ static void write_axes(const struct chart *chart)
     }
 }
 
-/* The upper edge of the lowest `count` parts, or of the total if that is more than there are. */
+/* The upper edge of the lowest `count` bands. The first is what belongs to no known part. */
 static unsigned edge(const struct chart *chart, size_t place, size_t count)
 {
     const struct column *column = &chart->columns[place];
-    uint64_t bytes = column->total;
-    if (count <= chart->part_count)
-        bytes = min_u64(bytes, sum_of_parts(column->figures, count));
+    uint64_t bytes = count ? column->total : 0;
+    for (size_t part = count ? count - 1 : 0; part < chart->part_count; part++)
+        bytes = less_u64(bytes, or_zero(page_bytes(column->figures, page_gpu_parts[part].key)));
     return HEIGHT - page_share(bytes, chart->top);
 }
 
-/* The area between two edges. */
+/* The highest of those bands. */
 static void write_band(const struct chart *chart, const char *style, size_t count)
 {
     fprintf(chart->out, "<path class=\"%s\" d=\"M0 %u", style, edge(chart, 0, count));
@@ -203,9 +195,9 @@ static void write_shapes(const struct chart *chart)
             "<svg viewBox=\"0 0 %d %d\" preserveAspectRatio=\"none\" role=\"img\" "
             "aria-label=\"%s memory over %s\">\n",
             COLUMNS, HEIGHT, chart->gpu ? "GPU" : "Resident host", page_time(chart->length).text);
+    write_band(chart, chart->gpu ? "unsplit" : "rss", 1);
     for (size_t part = 0; part < chart->part_count; part++)
-        write_band(chart, page_gpu_parts[part].style, part + 1);
-    write_band(chart, chart->gpu ? "unsplit" : "rss", chart->part_count + 1);
+        write_band(chart, page_gpu_parts[part].style, part + 2);
     write_outline(chart);
     fputs("</svg>\n", chart->out);
 }
@@ -293,7 +285,7 @@ static void write_key(const struct chart *chart)
 {
     bool unsplit = false;
     for (size_t i = 0; i < COLUMNS; i++)
-        unsplit |= edge(chart, i, PAGE_GPU_PARTS) != edge(chart, i, PAGE_GPU_PARTS + 1);
+        unsplit |= edge(chart, i, 1) != HEIGHT;
     fputs("<figcaption>", chart->out);
     for (const struct page_part *part = page_gpu_parts; part < page_gpu_parts + PAGE_GPU_PARTS;
          part++)
