@@ -1,2 +1,2 @@
-add_library(gpus STATIC gpus.c)
-target_link_libraries(gpus PUBLIC jansson PRIVATE common nvidia_headers ${CMAKE_DL_LIBS})
+add_library(gpus STATIC condition.c gpus.c)
+target_link_libraries(gpus PUBLIC jansson nvidia_headers PRIVATE common ${CMAKE_DL_LIBS})

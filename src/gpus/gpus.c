@@ -1,6 +1,7 @@
 #include "gpus/gpus.h"
 
 #include "common/text.h"
+#include "gpus/symbol.h"
 
 #include <dlfcn.h>
 #include <nvml.h>
@@ -38,16 +39,11 @@ static const char *load(void)
     void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return "no NVIDIA driver found: libnvidia-ml.so.1 does not load";
-    /*
-     * A preloaded libcotenant.so would give us a job's figures, and the daemon a wait for itself.
-     * The dlsym that NVML's own dependencies hold is the C library's, which goes past it.
-     */
-    __typeof__(dlsym) *look_up = dlsym(library, "dlsym");
-    if (!look_up)
-        look_up = dlsym;
-#define LOAD(name)                       \
-    nvml.name = look_up(library, #name); \
-    if (!nvml.name)                      \
+        /* A preloaded libcotenant.so would give us a job's figures, and the daemon a wait for
+         * itself. */
+#define LOAD(name)                           \
+    nvml.name = symbol_find(library, #name); \
+    if (!nvml.name)                          \
         return "the NVIDIA driver is too old: it lacks " #name;
     NVML_CALLS(LOAD)
 #undef LOAD

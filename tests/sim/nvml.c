@@ -40,11 +40,25 @@ static nvmlReturn_t give_text(char *buffer, unsigned length, const char *text)
     return whole ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
+/* The number that COTENANT_SIM_NVML gives `key`, as in "width=8,mig=1". */
+static unsigned staged(const char *key, unsigned otherwise)
+{
+    size_t length = strlen(key);
+    for (const char *at = getenv("COTENANT_SIM_NVML"); at; at = strchr(at, ',')) {
+        at += *at == ',';
+        if (strncmp(at, key, length) == 0 && at[length] == '=')
+            return (unsigned)strtoul(at + length + 1, NULL, 10);
+    }
+    return otherwise;
+}
+
 API nvmlInitWithFlags(unsigned flags)
 {
     (void)flags;
     if (!machine_config())
         return NVML_ERROR_DRIVER_NOT_LOADED;
+    if (staged("init", NVML_SUCCESS) != NVML_SUCCESS)
+        return (nvmlReturn_t)staged("init", NVML_SUCCESS);
     users++;
     return NVML_SUCCESS;
 }
@@ -71,6 +85,8 @@ __attribute__((visibility("default"))) const char *nvmlErrorString(nvmlReturn_t 
         [NVML_ERROR_NOT_FOUND] = "Not Found",
         [NVML_ERROR_INSUFFICIENT_SIZE] = "Insufficient Size",
         [NVML_ERROR_DRIVER_NOT_LOADED] = "Driver Not Loaded",
+        [NVML_ERROR_NO_PERMISSION] = "Insufficient Permissions",
+        [NVML_ERROR_LIB_RM_VERSION_MISMATCH] = "Driver/library version mismatch",
         [NVML_ERROR_MEMORY] = "Insufficient Memory",
         [NVML_ERROR_ARGUMENT_VERSION_MISMATCH] = "Argument Version Mismatch",
     };
@@ -203,6 +219,53 @@ API nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned *coun
     *count = 0;
     return NVML_SUCCESS;
 }
+
+/* Only the first GPU's modes can be staged, so that a machine can have a sound one beside it. */
+static unsigned mode_of(nvmlDevice_t device, const char *key)
+{
+    return gpu_of(device) == 0 ? staged(key, 0) : 0;
+}
+
+API nvmlDeviceGetComputeMode(nvmlDevice_t device, nvmlComputeMode_t *mode)
+{
+    REQUIRE(is_device(device) && mode);
+    *mode = (nvmlComputeMode_t)mode_of(device, "compute-mode");
+    return NVML_SUCCESS;
+}
+
+API nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending)
+{
+    REQUIRE(is_device(device) && current && pending);
+    *current = *pending = mode_of(device, "mig");
+    return NVML_SUCCESS;
+}
+
+API nvmlDeviceGetMPSComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
+                                               nvmlProcessInfo_t *infos)
+{
+    REQUIRE(is_device(device) && count && (infos || !*count));
+    unsigned room = *count;
+    *count = mode_of(device, "mps-clients");
+    for (unsigned i = 0; i < *count && *count <= room; i++)
+        infos[i] =
+            (nvmlProcessInfo_t){.usedGpuMemory = (unsigned long long)NVML_VALUE_NOT_AVAILABLE};
+    return *count <= room ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
+}
+
+/* The simulated link is no PCIe link, unless one is staged. */
+#define LINK_FIGURE(name, value)                                  \
+    API name(nvmlDevice_t device, unsigned *figure)               \
+    {                                                             \
+        REQUIRE(is_device(device) && figure);                     \
+        *figure = (value);                                        \
+        return *figure ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED; \
+    }
+
+LINK_FIGURE(nvmlDeviceGetCurrPcieLinkGeneration, staged("generation", 0))
+LINK_FIGURE(nvmlDeviceGetMaxPcieLinkGeneration, staged("max-generation", staged("generation", 0)))
+LINK_FIGURE(nvmlDeviceGetGpuMaxPcieLinkGeneration, staged("gpu-generation", 0))
+LINK_FIGURE(nvmlDeviceGetCurrPcieLinkWidth, staged("width", 0))
+LINK_FIGURE(nvmlDeviceGetMaxPcieLinkWidth, staged("max-width", staged("width", 0)))
 
 /* Older names of calls that have kept their arguments. */
 #define OLDER(name, newer) \

@@ -1,0 +1,22 @@
+#include "cli/doctor/facts.h"
+
+#include "cli/cli.h"
+#include "cli/doctor/link.h"
+
+json_t *facts_collect(const struct facts_plan *plan)
+{
+    json_t *facts = cli_allocated(json_object());
+    json_object_set_new(facts, "installation", facts_of_installation(plan));
+    json_object_set_new(facts, "daemon", facts_of_daemon(plan));
+    json_object_set_new(facts, "host", facts_of_host());
+
+    json_t *driver = facts_of_driver(plan, facts);
+    json_t *gpus = json_object_get(driver, "gpus"), *gpu;
+    size_t i;
+    json_array_foreach (gpus, i, gpu)
+        link_predict(gpu);
+    json_object_set_new(facts, "driver", driver);
+    json_object_set_new(facts, "gpus", gpus ? json_incref(gpus) : json_array());
+    json_object_del(driver, "gpus");
+    return facts;
+}

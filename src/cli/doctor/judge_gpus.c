@@ -1,0 +1,126 @@
+#include "cli/doctor/fact.h"
+#include "cli/doctor/judge.h"
+#include "cli/doctor/link.h"
+#include "cli/field.h"
+
+#include <stdio.h>
+
+#define MUCH_FOREIGN_PERCENT 25
+
+struct obstacle {
+    const char *code, *text;
+    const char *option; /* of nvidia-smi, to mend it */
+    const char *mend;   /* where there is none */
+};
+
+/* What keeps the GPU from being shared. Without any, the code is NULL. */
+static struct obstacle find_obstacle(const json_t *gpu, const json_t *status)
+{
+    if (fact_holds(gpu, "mig"))
+        return (struct obstacle){"mig", "MIG mode is on, which is not supported.",
+                                 .option = "-mig 0"};
+    if (fact_is(gpu, "compute_mode", "exclusive"))
+        return (struct obstacle){"compute-mode",
+                                 "Its compute mode is exclusive: a second program cannot start.",
+                                 .option = "-c DEFAULT"};
+    if (fact_is(gpu, "compute_mode", "prohibited"))
+        return (struct obstacle){"compute-mode",
+                                 "Its compute mode is prohibited: no program can start.",
+                                 .option = "-c DEFAULT"};
+    if (fact_is_denied(gpu, "can_map"))
+        return (struct obstacle){
+            "no-virtual-memory",
+            "It has no virtual memory management in 2 MiB pages, so its programs run unshared.",
+            .mend = "Use another GPU. For a vGPU, ask for unified memory to be turned on."};
+    if (status && !fact_find_gpu(json_object_get(status, "gpus"), fact_text(gpu, "uuid")))
+        return (struct obstacle){
+            "not-managed", "The daemon does not manage it, so its programs run unshared.",
+            .mend = "Restart cotenantd where it sees this GPU, and is set to manage it."};
+    return (struct obstacle){0};
+}
+
+static void judge_foreign(struct findings *findings, const json_t *gpu, const json_t *daemon)
+{
+    const json_t *managed = fact_find_gpu(
+        json_object_get(json_object_get(daemon, "status"), "gpus"), fact_text(gpu, "uuid"));
+    /* With a daemon that cannot be asked, it is unknown whose the memory is. */
+    uint64_t foreign = fact_is(daemon, "state", "absent") ? fact_number(gpu, "used_bytes")
+                                                          : fact_number(managed, "foreign_bytes");
+    if (foreign <= fact_number(gpu, "total_bytes") / 100 * MUCH_FOREIGN_PERCENT)
+        return;
+    findings_add(findings, FINDING_WARNING, "foreign",
+                 "Foreign programs hold %s of its %s. Tenants share only the rest.",
+                 units_size(foreign).text, field_size(gpu, "total_bytes").text);
+    findings_mend(findings,
+                  "Find them with nvidia-smi, and start them under: cotenant run -- COMMAND");
+}
+
+/* The daemon's own view counts if there is one: it may run in another pid namespace than we do. */
+static bool pids_differ(const json_t *gpu, const json_t *daemon)
+{
+    bool any = false;
+    size_t i;
+    const json_t *tenant;
+    json_array_foreach (json_object_get(json_object_get(daemon, "status"), "tenants"), i, tenant) {
+        const json_t *holding =
+            fact_find_gpu(json_object_get(tenant, "gpus"), fact_text(gpu, "uuid"));
+        if (!fact_number(holding, "resident_bytes"))
+            continue;
+        if (json_is_integer(json_object_get(holding, "overhead_bytes")))
+            return false;
+        any = true;
+    }
+    return any || (fact_is_denied(gpu, "pids_match") && !fact_holds(daemon, "mounted"));
+}
+
+static void judge_gpu(struct findings *findings, const json_t *gpu, const json_t *daemon,
+                      bool any_shared)
+{
+    struct units_text index = field_count(gpu, "index");
+    char topic[sizeof(findings->topic)];
+    snprintf(topic, sizeof(topic), "GPU %.20s", index.text);
+    findings_begin(findings, topic);
+
+    struct obstacle obstacle = find_obstacle(gpu, json_object_get(daemon, "status"));
+    if (obstacle.code) {
+        findings_add(findings, any_shared ? FINDING_WARNING : FINDING_FAULT, obstacle.code,
+                     "%s: %s", field_text(gpu, "name"), obstacle.text);
+        if (obstacle.option)
+            findings_mend(findings, "Type: sudo nvidia-smi -i %s %s", index.text, obstacle.option);
+        else
+            findings_mend(findings, "%s", obstacle.mend);
+        return;
+    }
+    if (fact_is_denied(gpu, "visible")) {
+        findings_add(findings, any_shared ? FINDING_NOTE : FINDING_FAULT, "gpu-hidden",
+                     "%s: CUDA does not show it here, so it was not checked.",
+                     field_text(gpu, "name"));
+        findings_mend(findings, "To use it, add it to CUDA_VISIBLE_DEVICES.");
+        return;
+    }
+    findings_add(findings, FINDING_OK, "gpu", "%s: %s, of which %s is free.",
+                 field_text(gpu, "name"), field_size(gpu, "total_bytes").text,
+                 field_size(gpu, "free_bytes").text);
+    judge_foreign(findings, gpu, daemon);
+    if (pids_differ(gpu, daemon)) {
+        findings_add(findings, FINDING_WARNING, "pids-differ",
+                     "NVML does not list programs by their pids here, so each tenant's overhead is "
+                     "estimated and shown as unknown.");
+        findings_mend(findings, "Run cotenantd on the host, or its container with --pid=host.");
+    }
+    link_judge(findings, gpu);
+}
+
+void judge_gpus(struct findings *findings, const json_t *facts)
+{
+    const json_t *gpus = json_object_get(facts, "gpus"), *gpu;
+    const json_t *daemon = json_object_get(facts, "daemon");
+    /* A GPU that cannot be shared is a fault only if there is no other. */
+    bool any_shared = false;
+    size_t i;
+    json_array_foreach (gpus, i, gpu)
+        any_shared |= !find_obstacle(gpu, json_object_get(daemon, "status")).code &&
+                      !fact_is_denied(gpu, "visible");
+    json_array_foreach (gpus, i, gpu)
+        judge_gpu(findings, gpu, daemon, any_shared);
+}

@@ -1,0 +1,109 @@
+#include "cli/doctor/fact.h"
+#include "cli/doctor/judge.h"
+#include "cli/field.h"
+
+/* The host holds a card's worth while two tenants that each fill it take turns. */
+static uint64_t largest_card(const json_t *facts)
+{
+    uint64_t largest = 0;
+    size_t i;
+    const json_t *gpu;
+    json_array_foreach (json_object_get(facts, "gpus"), i, gpu) {
+        if (!fact_is_denied(gpu, "visible"))
+            largest = max_u64(largest, fact_number(gpu, "total_bytes"));
+    }
+    return largest;
+}
+
+/* RAM that holds copies now is not spare, but is there for them. */
+static uint64_t ram_for_copies(const json_t *facts)
+{
+    const json_t *host = json_object_get(facts, "host"), *tenant;
+    const json_t *status = json_object_get(json_object_get(facts, "daemon"), "status");
+    uint64_t bytes = fact_number(host, "spare_bytes");
+    size_t i;
+    json_array_foreach (json_object_get(status, "tenants"), i, tenant)
+        bytes += fact_is(host, "limited_by", "machine") ? fact_number(tenant, "host_bytes") : 0;
+    return bytes;
+}
+
+static void judge_ram(struct findings *findings, const json_t *host, uint64_t ram, uint64_t card)
+{
+    if (fact_text(host, "bad_setting")) {
+        findings_add(findings, FINDING_WARNING, "bad-setting", "%s.",
+                     fact_text(host, "bad_setting"));
+        findings_mend(findings, "Correct it, or unset it.");
+    }
+    if (ram >= card) {
+        findings_add(findings, FINDING_OK, "ram", "%s of RAM can hold host copies.",
+                     units_size(ram).text);
+        return;
+    }
+    const char *limit = "The machine", *mend = "Free or add RAM";
+    if (fact_is(host, "limited_by", "cgroup")) {
+        limit = "This cgroup's memory limit";
+        mend = "Raise the limit (docker --memory, Slurm --mem, systemd MemoryMax)";
+    } else if (fact_is(host, "limited_by", "setting")) {
+        limit = "COTENANT_HOST_MEMORY";
+        mend = "Raise it";
+    }
+    findings_add(findings, FINDING_WARNING, "ram-short",
+                 "%s leaves %s for host copies, less than the card's %s. The rest goes to the swap "
+                 "folder, far more slowly than predicted.",
+                 limit, units_size(ram).text, units_size(card).text);
+    findings_mend(findings, "%s, if your programs together exceed the card by more than that.",
+                  mend);
+}
+
+static void judge_swap_dir(struct findings *findings, const json_t *host, uint64_t overflow)
+{
+    const char *dir = fact_text(host, "swap_dir");
+    struct units_text space = field_size(host, "swap_free_bytes");
+    if (fact_text(host, "swap_problem")) {
+        findings_add(
+            findings, FINDING_WARNING, "swap-dir-unusable",
+            "The swap folder %s cannot be used: %s. What RAM cannot hold stays on the GPU.", dir,
+            fact_text(host, "swap_problem"));
+        findings_mend(findings, "Name a folder on a disk with --swap-dir or COTENANT_SWAP_DIR.");
+    } else if (fact_number(host, "swap_free_bytes") < overflow) {
+        findings_add(findings, FINDING_WARNING, "swap-dir-short",
+                     "The swap folder %s has %s free, but may have to take %s.", dir, space.text,
+                     units_size(overflow).text);
+        findings_mend(findings,
+                      "Free some space, or name another with --swap-dir or COTENANT_SWAP_DIR.");
+    } else {
+        findings_add(findings, FINDING_OK, "swap-dir", "The swap folder %s has %s free.", dir,
+                     space.text);
+    }
+}
+
+static void judge_huge_pages(struct findings *findings, const json_t *host)
+{
+    bool inherited = fact_is(host, "huge_pages", "disabled");
+    if (!fact_text(host, "huge_pages")) {
+        findings_add(findings, FINDING_NOTE, "huge-pages-unknown",
+                     "The kernel does not say whether it has transparent huge pages.");
+    } else if (inherited || fact_is(host, "huge_pages", "never")) {
+        findings_add(findings, FINDING_WARNING, "huge-pages-off",
+                     "Transparent huge pages are off%s, so new host copies are slow to make.",
+                     inherited ? " for this process" : "");
+        findings_mend(
+            findings, "%s",
+            inherited
+                ? "Start programs from a parent that has not set PR_SET_THP_DISABLE."
+                : "Type: echo madvise | sudo tee /sys/kernel/mm/transparent_hugepage/enabled");
+    } else {
+        findings_add(findings, FINDING_OK, "huge-pages", "Transparent huge pages are on (%s).",
+                     fact_text(host, "huge_pages"));
+    }
+}
+
+void judge_host(struct findings *findings, const json_t *facts)
+{
+    const json_t *host = json_object_get(facts, "host");
+    uint64_t ram = ram_for_copies(facts), card = largest_card(facts);
+    findings_begin(findings, "Host memory");
+    judge_ram(findings, host, ram, card);
+    judge_huge_pages(findings, host);
+    judge_swap_dir(findings, host, less_u64(card, ram));
+}
