@@ -28,6 +28,7 @@ demo: all
 	@$(BUILD)/bin/cotenant-demo
 
 test: all
+	@scripts/install-packages.sh terminal
 	@scripts/install-python-tools.sh test
 	cd $(BUILD) && $(CTEST)
 	@scripts/pytest.sh tests -m 'not gpu and not browser' -n $(TEST_JOBS) $(PYTEST_FLAGS)

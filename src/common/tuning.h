@@ -5,8 +5,8 @@
 
 #define TUNING_SHORTEST_TURN MILLISECOND
 #define TUNING_LONGEST_TURN (SECOND * 24 * 3600)
-#define TUNING_TURN_RANGE "a turn lasts from 1 ms to 24 hours"
-#define TUNING_RESERVE_RANGE "a reserve must be less than the whole card"
+#define TUNING_TURN_RANGE "a turn lasts from 1 ms to 24 hours, such as 30s"
+#define TUNING_RESERVE_RANGE "a reserve must be less than the whole card, such as 1G or 10%"
 
 /* What is kept free on each card. At most one member is above zero. */
 struct tuning_reserve {

@@ -50,22 +50,36 @@ struct unit {
     uint64_t value;
 };
 
+/* Also the no-break, thin and narrow spaces of a figure that was pasted from a page. */
 static const char *skip_blanks(const char *text)
 {
-    return text + strspn(text, " \t");
+    static const char *const blanks[] = {" ", "\t", "\u00a0", "\u2009", "\u202f"};
+    for (size_t i = 0; i < COUNT_OF(blanks);) {
+        size_t length = strlen(blanks[i]);
+        bool found = strncmp(text, blanks[i], length) == 0;
+        text += found ? length : 0;
+        i = found ? 0 : i + 1;
+    }
+    return text;
 }
 
-/* A value from a file may bring the end of its line along, with a carriage return from Windows. */
+/* A value from a file may bring along the end of its line, or quotes, which Docker keeps. */
+static const char *skip_wrapping(const char *text)
+{
+    text = skip_blanks(text);
+    return text + strspn(text, "\"' \t\r\n");
+}
+
 static const char *skip_ending(const char *text)
 {
-    const char *end = text + strspn(text, " \t\r\n");
+    const char *end = skip_wrapping(text);
     return *end ? skip_blanks(text) : end;
 }
 
 /* Leaves `*text` at whatever follows the term. */
 static enum refusal read_term(const char **text, struct term *term)
 {
-    const char *at = skip_blanks(*text);
+    const char *at = skip_wrapping(*text);
     if (*at == '-')
         return NEGATIVE;
     term->integer = at;

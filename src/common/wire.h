@@ -120,7 +120,7 @@ struct wire_holding {
 struct wire_usage {
     uint64_t approved; /* within the job's limit, and about to be allocated */
     uint64_t asking;   /* to be approved by the figures that it has asked for */
-    uint64_t managed;  /* the program's own managed memory, which the driver lists for nobody */
+    uint64_t unlisted; /* such as the program's managed memory: the driver lists it for nobody */
 
     /* The rest is zero unless it is watched. */
     uint64_t highest;   /* the most that was allocated since the last report that was sent */

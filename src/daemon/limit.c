@@ -35,7 +35,7 @@ static uint64_t use_of(const struct tenant *tenant, unsigned gpu)
     const struct wire_usage *usage = &tenant->report.usage[gpu];
     bool on_its_way =
         tenant->report.figures_asked == tenant->figures_sent && !(tenant->refused >> gpu & 1);
-    return overhead_of(tenant, gpu) + tenant_allocated(tenant, gpu) + bounded(usage->managed) +
+    return overhead_of(tenant, gpu) + tenant_allocated(tenant, gpu) + bounded(usage->unlisted) +
            bounded(usage->approved) + (on_its_way ? bounded(usage->asking) : 0);
 }
 
@@ -49,12 +49,22 @@ static uint64_t use_of_mates(const struct tenant *tenant, unsigned gpu)
     return bytes;
 }
 
+static bool seeks_approval(const struct tenant *tenant)
+{
+    for (EACH_GPU(gpu, tenant->gpus))
+        if (tenant->report.usage[gpu].asking)
+            return true;
+    return false;
+}
+
 uint32_t limit_figures_wanted(void)
 {
     uint32_t gpus = 0;
     struct tenant *tenant;
     TAILQ_FOREACH (tenant, &tenants, link) {
-        tenant->figures_sampled = tenant->report.figures_asked;
+        /* A daemon that has replaced another may not know all of a job's tenants yet. */
+        if (!policy_is_reconnecting(daemon_policy) || !seeks_approval(tenant))
+            tenant->figures_sampled = tenant->report.figures_asked;
         /* One that sees no managed GPU is still owed an answer. */
         if (tenant->figures_sampled != tenant->figures_sent)
             gpus |= tenant->gpus ? tenant->gpus : 1;

@@ -43,6 +43,11 @@ void policy_destroy(struct policy *policy)
     free(policy);
 }
 
+bool policy_is_reconnecting(const struct policy *policy)
+{
+    return policy->now < policy->grace_until;
+}
+
 void policy_set_turn(struct policy *policy, uint64_t turn)
 {
     policy->settings.turn = turn;

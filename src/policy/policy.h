@@ -51,6 +51,9 @@ struct policy *policy_create(const struct policy_outlet *outlet,
                              uint64_t now);
 void policy_destroy(struct policy *policy);
 
+/* Whether tenants of an earlier daemon may still come. There is a decision when that ends. */
+bool policy_is_reconnecting(const struct policy *policy);
+
 void policy_set_turn(struct policy *policy, uint64_t turn);
 uint64_t policy_turn(const struct policy *policy);
 /* Kept free for foreign programs. It lowers the limit and all grants, but moves nobody. */

@@ -125,6 +125,7 @@ struct policy_next policy_decide(struct policy *policy, uint64_t now)
     memset(policy->outranked, 0, sizeof(policy->outranked));
     share_charge(policy);
     ledger_set_margins(policy);
+    policy_due(policy, policy->grace_until);
     for (EACH_GPU(gpu, policy->gpus))
         policy->ledgers[gpu].held = 0;
 

@@ -176,10 +176,11 @@ bool link_listen(link_listener *listener, unsigned connection)
     return started;
 }
 
-enum link_result link_report(const struct wire_report *report)
+enum link_result link_report(const struct wire_report *report, int gpu_count)
 {
     int saved = errno;
-    enum link_result result = send_message(WIRE_REPORT, report, sizeof(*report));
+    size_t size = offsetof(struct wire_report, usage) + (size_t)gpu_count * sizeof(*report->usage);
+    enum link_result result = send_message(WIRE_REPORT, report, size);
     errno = saved;
     return result;
 }

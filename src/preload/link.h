@@ -25,7 +25,7 @@ enum link_result {
 };
 
 /* Never waits. */
-enum link_result link_report(const struct wire_report *report);
+enum link_result link_report(const struct wire_report *report, int gpu_count);
 
 void link_close(void);
 

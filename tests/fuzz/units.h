@@ -19,8 +19,10 @@ struct quantity {
 static inline long double fuzz_decimal(const char **text)
 {
     char *end;
-    long double number = strtold(*text, &end);
-    *text = end + strspn(end, " \t");
+    long double number = strtold(*text + strcspn(*text, ".0123456789"), &end);
+    while (*end && *end != '%' && !isalpha((unsigned char)*end))
+        end++;
+    *text = end;
     return number;
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 
 import pytest
 from harness import GIB, LIBRARY, MIB, OUT_OF_MEMORY, PROGRAMS, Workload
@@ -206,3 +207,57 @@ def test_the_limit_outlives_the_daemon(machine):
     (latecomer,) = takers(machine, env=in_job("256M"))
     await_view(machine, latecomer, 128 * MIB)
     latecomer.ask("plain", 64 * MIB, status=OUT_OF_MEMORY)
+
+
+def test_the_limit_holds_while_the_daemon_is_dead(machine):
+    pair = takers(machine, 2, env=in_job("128M"))
+    machine.end_daemon(signal.SIGKILL)
+    for taker in pair:
+        taker.send("plain", 80 * MIB)
+    statuses = [json.loads(taker.child.read_line())["status"] for taker in pair]
+    assert sorted(statuses) == [0, OUT_OF_MEMORY]
+
+
+def test_a_sibling_that_ends_while_the_daemon_is_dead_leaves_its_part(machine):
+    first, second = takers(machine, 2, env=in_job("128M"))
+    first.ask("plain", 80 * MIB)
+    await_view(machine, second, 128 * MIB)
+    machine.end_daemon(signal.SIGKILL)
+    first.child.finish()
+    second.ask("plain", 80 * MIB)
+
+
+def test_a_newcomer_that_starts_the_next_daemon_waits_for_its_siblings(machine):
+    (first,) = takers(machine, env=in_job("128M"))
+    first.ask("plain", 80 * MIB)
+    machine.end_daemon(signal.SIGKILL)
+    takers(machine, env=in_job("128M"))[0].ask("plain", 80 * MIB, status=OUT_OF_MEMORY)
+
+
+def test_a_context_past_the_limit_is_refused_with_the_reason(machine):
+    (first,) = takers(machine, env=in_job("64M"))
+    first.ask("plain", first.ask("look")["cuda"]["free"] - 2 * MIB)
+    second = Workload(machine.spawn(PROGRAMS / "workload", env=in_job("64M")), machine.timeout)
+    second.ask("context", 0, status=OUT_OF_MEMORY)
+    assert "limit of 64 MiB has no room" in second.child.stderr
+    first.ask("give")
+    second.ask("context", 0)
+
+
+CAPTURE = """
+import ctypes as c
+cuda, context, stream, address = c.CDLL("libcuda.so.1"), c.c_void_p(), c.c_void_p(), c.c_uint64()
+cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(c.byref(context), 0), cuda.cuCtxSetCurrent(context)
+cuda.cuStreamCreate(c.byref(stream), 1)
+def take():
+    print(cuda.cuMemAllocAsync(c.byref(address), c.c_size_t(100 << 20), stream))
+for _ in range(2):
+    cuda.cuStreamBeginCapture_v2(stream, 0)
+    take(), cuda.cuMemFreeAsync(address, stream), take(), take()
+    cuda.cuStreamEndCapture(stream, c.byref(c.c_void_p()))
+"""
+
+
+def test_what_a_capture_has_not_freed_is_summed(machine):
+    child = machine.run(sys.executable, "-c", CAPTURE, env=in_job("128M"))
+    assert child.stdout.split() == ["0", "0", "2"] * 2

@@ -9,6 +9,8 @@
  *   touch         launches one tiny kernel, and waits for it
  *   deep          the same with a large stack
  *   fill          rewrites every buffer with fresh data
+ *   read BUFFER   "intact": whether that one holds what was last written
+ *   write BUFFER  rewrites that one
  *   verify        "intact": whether every buffer holds what was last written
  *   spin          verifies and fills until the next line arrives: "intact", "times" of progress
  *   hang          launches a kernel that runs until `release`, and does not wait for it
@@ -65,9 +67,10 @@ static void enter(size_t ordinal)
     MUST(cuCtxSetCurrent(gpu.context));
 }
 
-static void fill_all(void)
+static void fill_some(size_t first, size_t count)
 {
-    for (struct buffer *buffer = buffers; buffer < buffers + buffer_count; buffer++) {
+    REQUIRE(first + count <= buffer_count);
+    for (struct buffer *buffer = buffers + first; buffer < buffers + first + count; buffer++) {
         if (buffer->address) {
             enter(buffer->ordinal);
             buffer->seed = ++last_seed;
@@ -77,10 +80,11 @@ static void fill_all(void)
     enter(current);
 }
 
-static bool all_intact(void)
+static bool some_intact(size_t first, size_t count)
 {
+    REQUIRE(first + count <= buffer_count);
     bool intact = true;
-    for (struct buffer *buffer = buffers; buffer < buffers + buffer_count; buffer++) {
+    for (struct buffer *buffer = buffers + first; buffer < buffers + first + count; buffer++) {
         if (buffer->address && buffer->seed) {
             enter(buffer->ordinal);
             intact &= CHECK(gpu_holds(buffer->address, buffer->size, buffer->seed));
@@ -155,8 +159,8 @@ static void do_spin(void)
     uint64_t noted = 0;
     printf("\"times\": [");
     while (intact && poll(&input, 1, 0) == 0) {
-        intact = all_intact();
-        fill_all();
+        intact = some_intact(0, buffer_count);
+        fill_some(0, buffer_count);
         uint64_t now = clock_now();
         if (now - noted >= SPIN_RESOLUTION) {
             printf("%s%.3f", noted ? ", " : "", (double)now / SECOND);
@@ -336,9 +340,13 @@ static CUresult carry_out(const char *verb, size_t number, const char *text)
     if (!strcmp(verb, "queue"))
         return do_queue(number);
     if (!strcmp(verb, "fill"))
-        fill_all();
+        fill_some(0, buffer_count);
     else if (!strcmp(verb, "verify"))
-        print_intact(all_intact());
+        print_intact(some_intact(0, buffer_count));
+    else if (!strcmp(verb, "write"))
+        fill_some(number, 1);
+    else if (!strcmp(verb, "read"))
+        print_intact(some_intact(number, 1));
     else if (!strcmp(verb, "spin"))
         do_spin();
     else if (!strcmp(verb, "meet"))

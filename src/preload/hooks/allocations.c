@@ -4,11 +4,12 @@
 #include "preload/capture.h"
 #include "preload/device.h"
 #include "preload/hooks/hooks.h"
-#include "preload/memory/managed.h"
 #include "preload/memory/mapping.h"
 #include "preload/memory/pointer.h"
 #include "preload/memory/pool.h"
 #include "preload/memory/slots.h"
+#include "preload/memory/tally.h"
+#include "preload/memory/usage.h"
 #include "preload/swap/drain.h"
 #include "preload/swap/store.h"
 
@@ -34,13 +35,16 @@ CUresult allocations_finish_freeing(void)
     return result;
 }
 
-CUresult allocations_admit(admit_attempt *attempt, void *request)
+CUresult allocations_admit(admit_attempt *attempt, void *request, int gpu, uint64_t size)
 {
     CUresult result = admit_allocation(attempt, request);
-    if (result != CUDA_ERROR_OUT_OF_MEMORY || !LOCKED((pool_free_idle(), allocation_any_freed())))
-        return result;
-    allocations_finish_freeing();
-    return admit_allocation(attempt, request);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && LOCKED((pool_free_idle(), allocation_any_freed()))) {
+        allocations_finish_freeing();
+        result = admit_allocation(attempt, request);
+    }
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && admit_find_gpu(&gpu))
+        LOCKED((usage_note_refusal(gpu, size), 0));
+    return result;
 }
 
 static CUresult allocate(void *argument, struct need *need)
@@ -61,7 +65,9 @@ CUresult hook_cuMemAlloc_v2(CUdeviceptr *address, size_t size)
     if (!address || size == 0)
         return DRIVER(cuMemAlloc_v2)(address, size);
     CUresult result = allocations_check_capture();
-    return result ? result : allocations_admit(allocate, &(struct request){address, size});
+    return result ? result
+                  : allocations_admit(allocate, &(struct request){address, size}, ADMIT_CURRENT_GPU,
+                                      size);
 }
 
 CUresult hook_cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, size_t height,
@@ -95,9 +101,9 @@ CUresult hook_cuMemFree_v2(CUdeviceptr address)
     if (result != CUDA_ERROR_NOT_FOUND)
         return result ? result : allocations_finish_freeing();
     /* Forgotten first: once it is freed, another thread may be given the same address. */
-    struct managed managed = LOCKED(managed_forget(address));
-    if ((result = DRIVER(cuMemFree_v2)(address)) && managed.span.size > 0)
-        LOCKED(managed_note(managed));
+    struct tally tally = LOCKED(tally_forget(address));
+    if ((result = DRIVER(cuMemFree_v2)(address)) && tally.span.size > 0)
+        LOCKED(tally_note(tally));
     return result;
 }
 

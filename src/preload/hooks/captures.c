@@ -2,6 +2,7 @@
 #include "preload/capture.h"
 #include "preload/hooks/hooks.h"
 #include "preload/memory/context.h"
+#include "preload/memory/tally.h"
 
 /* On success the caller is inside the gate, and the capture is noted. */
 static CUresult before_begin(CUstream stream)
@@ -87,6 +88,8 @@ static CUresult after_end(CUstream stream, CUresult result)
         DRIVER(cuStreamIsCapturing)(stream, &status);
     if (status == CU_STREAM_CAPTURE_STATUS_NONE)
         capture_close(stream);
+    if (!capture_any_open())
+        LOCKED((tally_forget_owner(NULL), 0));
     return result;
 }
 

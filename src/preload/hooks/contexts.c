@@ -2,12 +2,29 @@
  * Contexts. Making one is not gated: it touches no extent, and swapped memory may need that very
  * context to come back. Ending one frees its allocations, which the driver would not do for us.
  */
+#include "common/log.h"
+#include "common/units.h"
 #include "preload/capture.h"
 #include "preload/device.h"
 #include "preload/hooks/hooks.h"
-#include "preload/memory/managed.h"
 #include "preload/memory/pool.h"
+#include "preload/memory/tally.h"
 #include "preload/swap/store.h"
+#include "preload/swap/survey.h"
+#include "preload/tenant/agent.h"
+
+/* Before any code is loaded, so that the daemon can tell a context's own memory from the rest. */
+static CUresult measure_new(CUdevice gpu)
+{
+    limit_refresh();
+    CUresult result = WITHIN_LIMIT(gpu, 1, CUDA_SUCCESS);
+    if (result)
+        log_warn("out of GPU memory: the job's limit of %s has no room for this process's context",
+                 units_size(limit_bytes(gpu)).text);
+    else if (room_watch)
+        LOCKED((survey_prepare(gpu), 0));
+    return result;
+}
 
 /* A context that we do not know would not be drained, so one that cannot be noted is refused. */
 static CUresult note_created(CUresult result, CUcontext *handle, CUdevice gpu)
@@ -17,9 +34,9 @@ static CUresult note_created(CUresult result, CUcontext *handle, CUdevice gpu)
     memory_lock();
     bool noted = context_add(*handle, gpu, false);
     memory_unlock();
-    if (!noted)
-        DRIVER(cuCtxDestroy_v2)(*handle);
-    return noted ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    if ((result = noted ? measure_new(gpu) : CUDA_ERROR_OUT_OF_MEMORY))
+        hook_cuCtxDestroy_v2(*handle);
+    return result;
 }
 
 CUresult hook_cuCtxCreate(CUcontext *handle, unsigned flags, CUdevice gpu)
@@ -70,11 +87,16 @@ static CUresult retain(CUcontext *handle, CUdevice gpu)
 
 CUresult hook_cuDevicePrimaryCtxRetain(CUcontext *handle, CUdevice gpu)
 {
-    return WITH_ROOM(gpu, retain(handle, gpu));
+    bool is_new = !LOCKED(context_primary(gpu));
+    CUresult result = WITH_ROOM(gpu, retain(handle, gpu));
+    if (result == CUDA_SUCCESS && is_new && gpu < device_count && (result = measure_new(gpu)))
+        hook_cuDevicePrimaryCtxRelease_v2(gpu);
+    return result;
 }
 
 static void begin_ending(void)
 {
+    agent_survey();
     context_keep_none();
     memory_lock();
 }
@@ -82,9 +104,10 @@ static void begin_ending(void)
 static CUresult finish_ending(CUresult result, struct context *ended)
 {
     if (result == CUDA_SUCCESS && ended) {
+        ended->scan_desk = NULL; /* so that nothing is scanned in it any more */
         capture_close_all_in(ended->handle);
         pool_forget_context(ended);
-        managed_forget_context(ended->handle);
+        tally_forget_owner(ended->handle);
         allocation_destroy_all(&ended->heap);
         block_forget_registrar(ended);
         context_remove(ended);

@@ -1,6 +1,7 @@
 #include "preload/hooks/forward.h"
 
 #include "preload/hooks/hooks.h"
+#include "preload/tenant/arguments.h"
 #include "preload/tenant/pace.h"
 #include "preload/tenant/tenant.h"
 #include "preload/thread.h"
@@ -22,13 +23,13 @@ static inline CUresult call_with(void *target, const long w[16], const double f[
 static const double no_floats[8];
 
 /* `result` is that of a first try, if there was one and it ran out of memory. */
-__attribute__((noinline)) static int gated(void *target, const long words[16],
+__attribute__((noinline)) static int gated(enum entry entry, void *target, const long words[16],
                                            const double floats[8], CUresult result)
 {
     struct retry retry = {.gpu = ADMIT_CURRENT_GPU};
     if (result != CUDA_SUCCESS && !admit_again(&retry, result))
         return (int)result;
-    if (pace_is_on())
+    if (room_attention)
         pace_count_call();
     do {
         result = CUDA_ERROR_OUT_OF_MEMORY;
@@ -39,27 +40,31 @@ __attribute__((noinline)) static int gated(void *target, const long words[16],
             retry.last = true;
         }
     } while (admit_again(&retry, result));
+    if (result == CUDA_SUCCESS && (room_attention & ROOM_SPILLING))
+        arguments_note(entry, words);
     return (int)result;
 }
 
 int forward_spare(void *target, const long words[16], const double floats[8])
 {
-    return gated(target, words, floats, CUDA_SUCCESS);
+    return gated(ENTRY_COUNT, target, words, floats, CUDA_SUCCESS);
 }
 
 /* Nearly every call of the program comes this way, so it does the least that it can. */
 int forward_gated(enum entry entry, const long w[16])
 {
     void *target = entry_address(entry);
-    if (!target || pace_is_on() || !gate_try_enter()) {
+    if (!target || atomic_load_explicit(&room_attention, memory_order_relaxed) ||
+        !gate_try_enter()) {
         entry_ready(true);
-        return gated(entry_target(entry), w, no_floats, CUDA_SUCCESS);
+        return gated(entry, entry_target(entry), w, no_floats, CUDA_SUCCESS);
     }
     CUresult result =
         ((CUresult(*)(WORDS))target)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9],
                                      w[10], w[11], w[12], w[13], w[14], w[15]);
     gate_leave();
-    return result == CUDA_ERROR_OUT_OF_MEMORY ? gated(target, w, no_floats, result) : (int)result;
+    return result == CUDA_ERROR_OUT_OF_MEMORY ? gated(entry, target, w, no_floats, result)
+                                              : (int)result;
 }
 
 /* Some calls are made by processes that never use the GPU, and those do not become tenants. */

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "preload/room/limit.h"
 #include "preload/room/room.h"
 #include "preload/swap/store.h"
 #include "preload/tenant/admit.h"
@@ -12,7 +13,6 @@
 #define GATED(name)
 #define HANDLED(name, since) __typeof__(name) hook_##name;
 #include "preload/entry_points.def"
-#include "preload/room/limit.h"
 #undef PASS
 #undef GATED
 #undef HANDLED

@@ -1,7 +1,7 @@
 /* What the program is told about its memory, and the limit on what the driver allocates for it. */
 #include "preload/device.h"
 #include "preload/hooks/hooks.h"
-#include "preload/memory/managed.h"
+#include "preload/memory/tally.h"
 
 CUresult hook_cuMemGetInfo_v2(size_t *free, size_t *total)
 {
@@ -36,7 +36,7 @@ static CUresult allocate_managed(CUdeviceptr *address, size_t size, unsigned fla
     CUdevice gpu;
     if (!result && !DRIVER(cuCtxGetCurrent)(&context) && !DRIVER(cuCtxGetDevice)(&gpu) &&
         device_is_managed(gpu))
-        LOCKED(managed_note((struct managed){{*address, size}, gpu, context}));
+        LOCKED(tally_note((struct tally){{*address, size}, gpu, context}));
     return result;
 }
 

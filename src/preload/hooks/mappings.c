@@ -23,7 +23,8 @@ CUresult hook_cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
                           const CUmemAllocationProp *properties, unsigned long long flags)
 {
     if (handle && handle_is_for_us(size, properties, flags))
-        return allocations_admit(create, &(struct creation){handle, size, properties});
+        return allocations_admit(create, &(struct creation){handle, size, properties},
+                                 properties->location.id, size);
     if (!properties || properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
         return DRIVER(cuMemCreate)(handle, size, properties, flags);
     int gpu = properties->location.id;

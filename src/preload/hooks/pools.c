@@ -3,6 +3,7 @@
 #include "preload/hooks/hooks.h"
 #include "preload/memory/mapping.h"
 #include "preload/memory/pool.h"
+#include "preload/memory/tally.h"
 
 struct request {
     CUdeviceptr *address;
@@ -40,20 +41,30 @@ static CUresult allocate(void *argument, struct need *need)
                 : CUDA_SUCCESS;
 }
 
+static CUresult allocate_in_driver(const struct request *request)
+{
+    CUresult result =
+        request->pool ? DRIVER(cuMemAllocFromPoolAsync)(request->address, request->size,
+                                                        *request->pool, request->stream)
+                      : DRIVER(cuMemAllocAsync)(request->address, request->size, request->stream);
+    int gpu = ADMIT_CURRENT_GPU;
+    if (!result && request->size > 0 && !is_plain(request->stream) && admit_find_gpu(&gpu) &&
+        limit_bytes(gpu))
+        LOCKED(tally_note((struct tally){{*request->address, request->size}, gpu, NULL}));
+    return result;
+}
+
 static CUresult allocate_async(CUdeviceptr *address, size_t size, const CUmemoryPool *pool,
                                CUstream stream)
 {
     struct request request = {address, size, pool, stream, true};
     CUresult result = CUDA_SUCCESS;
     if (address && size > 0 && is_plain(stream) && !(result = allocations_check_capture()))
-        result = allocations_admit(allocate, &request);
+        result = allocations_admit(allocate, &request, ADMIT_CURRENT_GPU, size);
     if (result || !request.for_driver)
         return result;
-    return WITHIN_LIMIT(
-        ADMIT_CURRENT_GPU, size,
-        WITH_ROOM(ADMIT_CURRENT_GPU,
-                  INSIDE_GATE(pool ? DRIVER(cuMemAllocFromPoolAsync)(address, size, *pool, stream)
-                                   : DRIVER(cuMemAllocAsync)(address, size, stream))));
+    return WITHIN_LIMIT(ADMIT_CURRENT_GPU, size,
+                        WITH_ROOM(ADMIT_CURRENT_GPU, INSIDE_GATE(allocate_in_driver(&request))));
 }
 
 CUresult hook_cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream)
@@ -81,8 +92,10 @@ CUresult hook_cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *address, size_t size, CU
 /* Sets `must_wait` if no fence could be set, so that the free has to wait as cuMemFree does. */
 static CUresult free_in_order(CUdeviceptr address, CUstream stream, bool *must_wait)
 {
-    if (!mapping_first(address, 1))
+    if (!mapping_first(address, 1)) {
+        tally_forget(address);
         return CUDA_ERROR_NOT_FOUND;
+    }
     struct allocation *allocation = allocation_at(address);
     CUstreamCaptureStatus status;
     CUresult result = DRIVER(cuStreamIsCapturing)(stream, &status);

@@ -3,6 +3,7 @@
 #include "preload/device.h"
 #include "preload/memory/mapping.h"
 #include "preload/memory/slab.h"
+#include "preload/memory/usage.h"
 #include "preload/room/limit.h"
 
 static struct span_map allocations;
@@ -105,12 +106,20 @@ struct allocation *allocation_at(CUdeviceptr address)
     return span_at(&allocations, address);
 }
 
+static void count_use(const struct allocation *allocation, int64_t sign)
+{
+    int64_t bytes = sign * (int64_t)allocation->span.size;
+    allocation->heap->used += (uint64_t)bytes;
+    if (!allocation->mapping->block->imported)
+        usage_note_request(allocation->heap->gpu, bytes);
+}
+
 void allocation_hide(struct allocation *allocation)
 {
     if (allocation->hidden)
         return;
     span_remove(&allocations, &allocation->span);
-    allocation->heap->used -= allocation->span.size;
+    count_use(allocation, -1);
     allocation->hidden = true;
 }
 
@@ -119,7 +128,7 @@ bool allocation_revive(struct allocation *allocation, uint64_t size)
     allocation->span.size = size;
     if (!span_insert(&allocations, &allocation->span))
         return false;
-    allocation->heap->used += size;
+    count_use(allocation, 1);
     allocation->hidden = false;
     allocation->id = block_next_id();
     allocation->sync_memops = false;

@@ -4,6 +4,7 @@
 #include "preload/device.h"
 #include "preload/memory/extent.h"
 #include "preload/memory/mapping.h"
+#include "preload/memory/usage.h"
 #include "preload/room/limit.h"
 #include "preload/room/room.h"
 
@@ -114,6 +115,8 @@ CUresult block_create(const CUmemAllocationProp *properties, uint64_t size, uint
     }
     if (large || change.spilled || change.approved || change.resident)
         room_note(change);
+    if (result == CUDA_SUCCESS)
+        usage_add_block(*block);
     return result;
 }
 
@@ -180,6 +183,8 @@ struct block *block_import(int gpu, struct extent *extents, size_t count)
 
 void block_destroy(struct block *block)
 {
+    if (!block->imported)
+        usage_remove_block(block);
     while (!LIST_EMPTY(&block->mappings))
         mapping_destroy(LIST_FIRST(&block->mappings));
     if (block->imported) {

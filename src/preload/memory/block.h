@@ -28,6 +28,14 @@ enum place {
     SPILLED
 };
 
+/* What is known of an extent's use, by the numbers of the looks of swap/heat.c. Zero: never. */
+struct heat {
+    uint32_t first_seen, changed, pointed_at;
+    uint64_t digest;
+    uint64_t rank; /* the higher, the more it belongs on the GPU */
+    bool blank, demoted;
+};
+
 struct extent {
     struct block *block;
     uint64_t offset, size;
@@ -39,6 +47,10 @@ struct extent {
     struct scan_print *prints;
     bool blank;
     uint64_t scanned_at;
+
+    bool surveyed;    /* by any scan */
+    uint64_t written; /* the most of it that a scan has found not to be zero */
+    struct heat heat;
 };
 
 enum mapping_owner {
@@ -64,6 +76,7 @@ struct block {
     unsigned references; /* handles that the program has not released */
     unsigned fixed;      /* holders outside this process; while there are any, it cannot move */
     bool imported;       /* another tenant's, and in no list or books of ours */
+    uint64_t written, surveyed; /* sums over its extents */
     struct extent *extents;
     size_t extent_count;
     LIST_HEAD(, mapping) mappings;

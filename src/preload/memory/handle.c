@@ -3,6 +3,7 @@
 #include "common/scale.h"
 #include "preload/device.h"
 #include "preload/memory/mapping.h"
+#include "preload/memory/usage.h"
 
 /*
  * Only one real handle can be exported. Up to this many extents' worth, memory that may be exported
@@ -38,6 +39,7 @@ CUresult handle_create(size_t size, const CUmemAllocationProp *properties, struc
         block_destroy(block);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
+    usage_note_request(block->gpu, (int64_t)size);
     *handle = block->handle.start;
     return CUDA_SUCCESS;
 }
@@ -56,6 +58,7 @@ static void destroy_if_unused(struct block *block)
     if (used)
         return;
     span_remove(&handles, &block->handle);
+    usage_note_request(block->gpu, -(int64_t)block->size);
     block_destroy(block);
 }
 

@@ -7,6 +7,8 @@
 #include "preload/thread.h"
 
 #define FIGURES_TIME (2 * SECOND)
+/* Enough to start a daemon, and for that to hear from the job's other tenants. */
+#define APPROVAL_TIME (5 * SECOND)
 
 static _Atomic uint64_t limits[MAX_GPUS];
 
@@ -43,10 +45,18 @@ bool room_spills_by_choice(void)
     return false;
 }
 
+bool room_seeks_approval(void)
+{
+    for (int gpu = 0; gpu < device_count; gpu++)
+        if (room.books.usage[gpu].asking > 0)
+            return true;
+    return false;
+}
+
 /* Returns whether the figures are fresh. An answer speaks of one `asking`, so asks take turns. */
 static bool ask(int gpu, uint64_t bytes)
 {
-    uint64_t deadline = clock_now() + FIGURES_TIME;
+    uint64_t deadline = clock_now() + (bytes ? APPROVAL_TIME : FIGURES_TIME);
     while (room.asking)
         if (!thread_wait(&room.for_program, &room.lock, deadline))
             return false;
@@ -54,8 +64,9 @@ static bool ask(int gpu, uint64_t bytes)
     room.books.usage[gpu].asking = bytes;
     uint32_t asked = ++room.books.figures_asked;
     room_publish();
-    while (room.connected && room.figures.asked != asked &&
-           thread_wait(&room.for_program, &room.lock, deadline))
+    unsigned helpless = room.helpless;
+    while ((room.connected || (bytes && room.helpless == helpless)) &&
+           room.figures.asked != asked && thread_wait(&room.for_program, &room.lock, deadline))
         continue;
     room.books.usage[gpu].asking = 0;
     room.asking = false;
@@ -69,14 +80,12 @@ static uint64_t job_use(int gpu)
     const struct wire_holding *own = &room.books.gpus[gpu];
     const struct wire_usage *usage = &room.books.usage[gpu];
     return room.figures.gpus[gpu].charged + own->resident + own->swapped + own->spilled +
-           usage->approved + usage->managed;
+           usage->approved + usage->unlisted;
 }
 
 bool limit_approve(int gpu, uint64_t bytes)
 {
     room_lock();
-    while (clock_now() < room.approves_at)
-        thread_wait(&room.for_program, &room.lock, room.approves_at);
     bool approved = ask(gpu, bytes) ? !(room.figures.refused >> gpu & 1)
                                     : !limits[gpu] || bytes <= less_u64(limits[gpu], job_use(gpu));
     if (approved)

@@ -12,7 +12,6 @@
 #include <stdio.h>
 
 #define RESEND_TIME (50 * MILLISECOND)
-#define RECONNECT_TIME SECOND
 #define LASTING_SPILL (5 * SECOND)
 
 atomic_bool room_exiting;
@@ -61,10 +60,15 @@ static void take_message(const struct wire_message *message)
         break;
     case WIRE_TERMS:
         room_take_terms(&message->as.terms);
+        room_attend(ROOM_SPILLING, room_spills_by_choice());
         pthread_cond_signal(&room.for_agent);
         break;
     case WIRE_PACE:
-        room_paced = message->as.pace.on;
+        room_attend(ROOM_PACED, message->as.pace.on);
+        break;
+    case WIRE_WATCH:
+        room_take_watch(message->as.watch);
+        pthread_cond_signal(&room.for_agent);
         break;
     default:
         break;
@@ -90,26 +94,41 @@ bool room_attach(void)
     for (int gpu = 0; gpu < device_count; gpu++)
         room.books.gpus[gpu].granted = 0;
     room.books.order_done = 0;
-    room.approves_at = room.connection > 0 ? clock_now() + RECONNECT_TIME : 0;
     if (room_is_waiting())
         room_new_ask();
     room_publish_and_unlock();
     return listening;
 }
 
-static bool find_task(struct room_task *task, bool may_open, bool may_connect)
+/* Whether `time` has come. If not, the agent wakes for it. */
+static bool is_due(uint64_t time, uint64_t now, uint64_t *wake_at)
 {
+    if (now < time)
+        *wake_at = min_u64(*wake_at, time);
+    return now >= time;
+}
+
+static bool find_task(struct room_task *task, const struct room_times *times, uint64_t *wake_at)
+{
+    uint64_t now = clock_now();
     bool at_work = !room_exiting || room_is_waiting();
+    bool runs = !room_exiting && !gate_is_closed();
     if (room.has_order) {
-        *task = (struct room_task){ROOM_ORDER, room.order, room.connection};
+        *task = (struct room_task){ROOM_ORDER, room.order, room.connection, 0};
         room.has_order = false;
     } else if (room.news && room_any_swapped() && at_work) {
         task->kind = ROOM_SWAP_IN;
         room.news = false;
-    } else if (gate_is_closed() && !room_any_swapped() && may_open) {
+    } else if (gate_is_closed() && !room_any_swapped() && is_due(times->open_at, now, wake_at)) {
         task->kind = ROOM_OPEN;
-    } else if (!room.connected && at_work && may_connect) {
+    } else if (!room.connected && at_work && is_due(times->connect_at, now, wake_at)) {
         task->kind = ROOM_CONNECT;
+    } else if (room.watch.on && (room.watch.scans != room.books.scans_done ||
+                                 (runs && is_due(times->survey_at, now, wake_at)))) {
+        *task = (struct room_task){ROOM_SURVEY, .connection = room.connection,
+                                   .scans = room.watch.scans};
+    } else if (runs && room_spills_by_choice() && is_due(times->look_at, now, wake_at)) {
+        task->kind = ROOM_LOOK;
     } else {
         return false;
     }
@@ -125,27 +144,28 @@ static uint64_t tell_of_lasting_spill(uint64_t now)
         return room.spilled_since + LASTING_SPILL;
     room.told_of_spill = true;
     uint64_t bytes = room_all_spilled();
+    bool by_choice = room_spills_by_choice();
     room_unlock(); /* standard error may block */
-    log_warn("running slowly, with %s in host RAM: the rest of the card cannot be had for now; "
-             "`cotenant status` says why",
-             units_size(bytes).text);
+    if (by_choice)
+        log_warn("the card is full, so %s is in host RAM: work on that part is slow",
+                 units_size(bytes).text);
+    else
+        log_warn("running slowly, with %s in host RAM: the rest of the card cannot be had for now; "
+                 "`cotenant status` says why",
+                 units_size(bytes).text);
     room_lock();
     return now;
 }
 
-struct room_task room_next_task(uint64_t open_at, uint64_t connect_at)
+struct room_task room_next_task(const struct room_times *times)
 {
     struct room_task task = {0};
     room_lock();
-    for (uint64_t now = clock_now(); !find_task(&task, now >= open_at, now >= connect_at);
-         now = clock_now()) {
-        uint64_t wake_at = tell_of_lasting_spill(now);
+    for (uint64_t wake_at = NEVER; !find_task(&task, times, &wake_at); wake_at = NEVER) {
+        uint64_t now = clock_now();
+        wake_at = min_u64(wake_at, tell_of_lasting_spill(now));
         if (room.unsent)
             wake_at = min_u64(wake_at, now + RESEND_TIME);
-        if (open_at > now)
-            wake_at = min_u64(wake_at, open_at);
-        if (connect_at > now)
-            wake_at = min_u64(wake_at, connect_at);
         if (!thread_wait(&room.for_agent, &room.lock, wake_at) && room.unsent)
             room_publish();
     }
@@ -169,6 +189,16 @@ void room_order_done(const struct room_task *task, enum wire_outcome outcome, ui
     room_publish_and_unlock();
 }
 
+void room_survey_done(const struct room_task *task)
+{
+    room_lock();
+    if (task->connection == room.connection && room.books.scans_done != task->scans) {
+        room.books.scans_done = task->scans;
+        room_publish();
+    }
+    room_unlock();
+}
+
 struct room_mood room_mood(void)
 {
     room_lock();
@@ -176,8 +206,11 @@ struct room_mood room_mood(void)
     struct room_mood mood = {
         .connected = room.connected,
         .wanted = waiting,
+        .needs_daemon = waiting || room_seeks_approval(),
         .capturing = room.books.flags & WIRE_CAPTURING,
         .latecomers = !gate_is_closed() && !waiting && (room.at_gate > 0 || room.claim.active),
+        .ordered_out =
+            room.has_order && (room.order.kind == WIRE_EVICT || room.order.kind == WIRE_DRAIN),
         .may_spill = waiting && room.answered && room.verdict.kind == WIRE_SHORT,
         .drop_copies = room.drop_copies,
         .spill_bytes = room.answered ? room.verdict.host_bytes : UINT64_MAX,
@@ -226,6 +259,7 @@ void room_ask_again(void)
 void room_help_self(void)
 {
     room_lock();
+    room.helpless++;
     if (room_is_waiting()) {
         for (int gpu = 0; gpu < device_count; gpu++)
             room.books.gpus[gpu].room = max_u64(room.books.gpus[gpu].room, room_needed(gpu));

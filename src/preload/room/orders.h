@@ -15,16 +15,26 @@ enum room_task_kind {
     ROOM_SWAP_IN, /* a grant or a verdict has come, or a call waits */
     ROOM_OPEN,    /* the gate is closed with nothing swapped */
     ROOM_CONNECT,
+    ROOM_SURVEY, /* for a profile */
+    ROOM_LOOK,   /* at which of its memory is in use, while it spills by choice */
 };
 
 struct room_task {
     enum room_task_kind kind;
     struct wire_order order;
     unsigned connection;
+    uint32_t scans; /* of a survey: the request that it answers */
 };
 
-/* Waits for the agent's next task. The gate is not opened, nor a daemon sought, before its time. */
-struct room_task room_next_task(uint64_t open_at, uint64_t connect_at);
+/* No task of these kinds is given before its time, except a survey that the daemon asks for. */
+struct room_times {
+    uint64_t open_at, connect_at, survey_at, look_at;
+};
+
+/* Waits for the agent's next task. */
+struct room_task room_next_task(const struct room_times *times);
+
+void room_survey_done(const struct room_task *task);
 
 void room_order_done(const struct room_task *task, enum wire_outcome outcome, uint64_t idle,
                      const char *detail);
@@ -35,8 +45,10 @@ extern atomic_bool room_exiting;
 struct room_mood {
     bool connected;
     bool wanted;          /* a call waits */
+    bool needs_daemon;    /* for that, or for an approval */
     bool capturing;       /* inside a capture, which therefore cannot end */
     bool latecomers;      /* a call has been served and has not yet had its go */
+    bool ordered_out;     /* an order to drain or to evict waits */
     bool may_spill;       /* the daemon has no more room to give */
     bool drop_copies;     /* host RAM is short */
     uint64_t spill_bytes; /* the new RAM that the daemon allows for that */

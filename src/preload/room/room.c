@@ -11,8 +11,10 @@
 
 #include <string.h>
 
+#define PROFILE_BYTES (sizeof(struct wire_usage) - offsetof(struct wire_usage, highest))
+
 struct room_state room = {.lock = PTHREAD_MUTEX_INITIALIZER};
-atomic_bool room_paced;
+atomic_uint room_attention, room_watch;
 
 uint64_t room_needed(int gpu)
 {
@@ -70,6 +72,25 @@ void room_new_ask(void)
     room.news = true;
 }
 
+void room_attend(unsigned reason, bool on)
+{
+    if (on != ((room_attention & reason) != 0))
+        room_attention ^= reason;
+}
+
+void room_take_watch(struct wire_watch watch)
+{
+    static unsigned watches;
+    if (!watch.on != !room.watch.on)
+        room_watch = watch.on ? ++watches : 0;
+    room.watch = watch;
+    if (watch.on)
+        return;
+    room.books.scans_done = watch.scans;
+    for (int gpu = 0; gpu < device_count; gpu++)
+        memset(&room.books.usage[gpu].highest, 0, PROFILE_BYTES);
+}
+
 void room_lose_daemon(void)
 {
     log_info("lost the daemon; looking for the next");
@@ -77,7 +98,8 @@ void room_lose_daemon(void)
     room.connected = false;
     room.unsent = false;
     room.has_order = false;
-    room_paced = false;
+    room_attend(ROOM_PACED, false);
+    room_take_watch((struct wire_watch){0});
     room.connection++;
 }
 
@@ -101,8 +123,11 @@ void room_publish(void)
     bool new_spill = !room.spilled_since && room_all_spilled() > 0;
     if (new_spill || room_all_spilled() == 0)
         room.spilled_since = new_spill ? clock_now() : 0;
+    room_attend(ROOM_SPILLING, room_spills_by_choice());
     if (room.connected) {
-        enum link_result result = link_report(&room.books);
+        enum link_result result = link_report(&room.books, device_count);
+        for (int gpu = 0; result == LINK_SENT && gpu < device_count; gpu++)
+            room.books.usage[gpu].highest = 0;
         room.unsent = result == LINK_FULL;
         if (result == LINK_LOST)
             room_lose_daemon();
@@ -195,7 +220,7 @@ void room_note(struct room_change change)
     add(&holding->fixed, change.fixed);
     add(&holding->contexts, change.contexts);
     add(&room.books.usage[change.gpu].approved, change.approved);
-    add(&room.books.usage[change.gpu].managed, change.managed);
+    add(&room.books.usage[change.gpu].unlisted, change.unlisted);
     add(&room.books.host_bytes, change.host);
     add(&room.books.kept_bytes, change.kept);
     add(&room.books.disk_bytes, change.disk);
@@ -231,6 +256,19 @@ void room_trim(void)
         holding->room = min_u64(holding->room, wanted ? room_needed(gpu) : holding->resident);
     }
     room_publish_and_unlock();
+}
+
+void room_note_usage(int gpu, const struct wire_usage *usage)
+{
+    room_lock();
+    struct wire_usage *own = &room.books.usage[gpu];
+    uint64_t highest = max_u64(own->highest, usage->highest);
+    if (room.watch.on) {
+        memcpy(&own->highest, &usage->highest, PROFILE_BYTES);
+        own->highest = highest;
+        room_publish();
+    }
+    room_unlock();
 }
 
 struct wire_report room_books(void)

@@ -8,8 +8,16 @@
 
 #include <stdatomic.h>
 
-/* Set while the daemon wants the queue of work kept short. */
-extern atomic_bool room_paced;
+/* Reasons for a gated call to leave its shortest path. */
+enum room_attention {
+    ROOM_PACED = 1 << 0,    /* the daemon wants the queue of work kept short */
+    ROOM_SPILLING = 1 << 1, /* it holds more than the card, by its job's choice */
+};
+
+extern atomic_uint room_attention;
+
+/* Zero unless a profile is being taken. Each new watch has a new number. */
+extern atomic_uint room_watch;
 
 /*
  * Counts up to `bytes` of unused room as resident, and returns how much: all or nothing if `whole`.
@@ -28,7 +36,7 @@ uint64_t room_unused(int gpu);
 struct room_change {
     int gpu;
     int64_t room, resident, swapped, spilled, fixed, contexts;
-    int64_t approved, managed;
+    int64_t approved, unlisted;
     int64_t host, kept, disk;
     uint64_t copied_out, copied_in, evictions, handover;
     int changing; /* +1 before a large change of extents, -1 after */
@@ -41,6 +49,9 @@ uint64_t room_give_back(int gpu, uint64_t most);
 
 /* Gives back the room that is neither used nor spoken for. */
 void room_trim(void);
+
+/* Replaces the profile's part of the usage. */
+void room_note_usage(int gpu, const struct wire_usage *usage);
 
 /* A copy of the books. */
 struct wire_report room_books(void);

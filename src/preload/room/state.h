@@ -36,8 +36,8 @@ struct room_state {
     struct wire_order order;
     struct wire_figures figures;
     bool has_figures;
-    bool asking;          /* a thread waits for figures; one at a time */
-    uint64_t approves_at; /* until then a new daemon may not know all of the job's tenants */
+    bool asking;       /* a thread waits for figures; one at a time */
+    unsigned helpless; /* counts the times that no daemon could be started */
     struct wire_terms terms;
     struct wire_watch watch;
 
@@ -54,8 +54,11 @@ bool room_claim_is_mine(void);
 void room_end_claim(void);
 void room_new_ask(void);
 void room_lose_daemon(void);
+void room_attend(unsigned reason, bool on);
+void room_take_watch(struct wire_watch watch);
 void room_take_terms(const struct wire_terms *terms);
 bool room_spills_by_choice(void);
+bool room_seeks_approval(void);
 uint64_t room_needed(int gpu);
 uint64_t room_all_spilled(void);
 

@@ -10,6 +10,3 @@
  * `gpu` then says where the driver refused. The caller follows with room_landed.
  */
 CUresult swap_in(bool spill, int *gpu);
-
-/* Moves spilled extents to the GPU, as far as the room goes. The tenant is drained. */
-CUresult swap_recall(void);

@@ -249,7 +249,7 @@ enum wire_outcome swap_out(const uint64_t bytes[MAX_GPUS], uint64_t host_bytes,
     return outcome;
 }
 
-static void drop_kept(struct extent *extent)
+void swap_drop_copy(struct extent *extent)
 {
     if (extent->place != RESIDENT || !extent->copy)
         return;
@@ -263,7 +263,7 @@ void swap_drop_kept(void)
     struct block *block;
     TAILQ_FOREACH (block, &blocks, link)
         for (size_t i = 0; i < block->extent_count; i++)
-            drop_kept(&block->extents[i]);
+            swap_drop_copy(&block->extents[i]);
 }
 
 void swap_tidy(void)
@@ -278,7 +278,7 @@ CUresult swap_out_merged(struct block *block)
     for (size_t i = 0; i < block->extent_count; i++) {
         if (block->extents[i].place == SWAPPED)
             return CUDA_SUCCESS; /* it was evicted meanwhile; the caller tries again */
-        drop_kept(&block->extents[i]);
+        swap_drop_copy(&block->extents[i]);
     }
     struct context *context;
     CUresult result = context_for_copies(block->gpu, &context);
@@ -305,8 +305,12 @@ CUresult swap_out_merged(struct block *block)
         free(extent->prints);
         *(extent->place == SPILLED ? &change.spilled : &change.resident) -= (int64_t)extent->size;
     }
-    block->extents[0] =
-        (struct extent){.block = block, .size = block->size, .place = SWAPPED, .copy = copy};
+    block->extents[0] = (struct extent){.block = block,
+                                        .size = block->size,
+                                        .place = SWAPPED,
+                                        .copy = copy,
+                                        .surveyed = true,
+                                        .written = block->written};
     block->extent_count = 1;
     room_note(change);
     return CUDA_SUCCESS;

@@ -23,15 +23,36 @@ static int compare(const void *left, const void *right)
     return order ? order : descending(b->offset, a->offset);
 }
 
-bool plan_all(enum place place, struct plan *plan)
+static bool begin(const struct block *only, struct plan *plan)
 {
     size_t most = 1;
-    struct block *block;
-    TAILQ_FOREACH (block, &blocks, link)
-        most += block->extent_count;
+    const struct block *block;
+    if (only)
+        most += only->extent_count;
+    else
+        TAILQ_FOREACH (block, &blocks, link)
+            most += block->extent_count;
     *plan = (struct plan){.extents = calloc(most, sizeof(void *))};
-    if (!plan->extents)
+    return plan->extents != NULL;
+}
+
+bool plan_mapped(struct block *only, struct plan *plan)
+{
+    if (!begin(only, plan))
         return false;
+    for (struct block *block = only ? only : TAILQ_FIRST(&blocks); block;
+         block = only ? NULL : TAILQ_NEXT(block, link))
+        for (size_t i = 0; i < block->extent_count; i++)
+            if (block->extents[i].place != SWAPPED)
+                plan->extents[plan->count++] = &block->extents[i];
+    return true;
+}
+
+bool plan_all(enum place place, struct plan *plan)
+{
+    if (!begin(NULL, plan))
+        return false;
+    struct block *block;
     TAILQ_FOREACH (block, &blocks, link)
         for (size_t i = 0; !block->fixed && i < block->extent_count; i++)
             if (block->extents[i].place == place)

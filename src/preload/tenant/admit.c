@@ -7,6 +7,7 @@
 #include "preload/room/limit.h"
 #include "preload/room/room.h"
 #include "preload/swap/store.h"
+#include "preload/tenant/agent.h"
 #include "preload/tenant/tenant.h"
 #include "preload/thread.h"
 
@@ -74,6 +75,11 @@ static bool get_room(struct need *need, struct setbacks *setbacks)
     return answer != ROOM_DENIED;
 }
 
+bool admit_find_gpu(int *gpu)
+{
+    return (*gpu != ADMIT_CURRENT_GPU || !DRIVER(cuCtxGetDevice)(gpu)) && device_is_managed(*gpu);
+}
+
 void admit_give_up_approval(struct need *need)
 {
     if (need->approved > 0)
@@ -84,9 +90,7 @@ void admit_give_up_approval(struct need *need)
 bool admit_approve(struct need *need)
 {
     admit_give_up_approval(need);
-    if (need->gpu == ADMIT_CURRENT_GPU)
-        DRIVER(cuCtxGetDevice)(&need->gpu);
-    if (!device_is_managed(need->gpu) || !limit_bytes(need->gpu) || need->bytes == 0)
+    if (!admit_find_gpu(&need->gpu) || !limit_bytes(need->gpu) || need->bytes == 0)
         return true;
     need->approved = limit_approve(need->gpu, need->bytes) ? need->bytes : 0;
     return need->approved > 0;
@@ -116,13 +120,16 @@ bool admit_again(struct retry *retry, CUresult result)
 {
     THREAD_UNCANCELLABLE;
     if (result == CUDA_ERROR_OUT_OF_MEMORY && !retry->last && retry->tries < GUESSES &&
-        tenant_mode == TENANT_SHARING &&
-        (retry->gpu != ADMIT_CURRENT_GPU || !DRIVER(cuCtxGetDevice)(&retry->gpu)) &&
-        device_is_managed(retry->gpu)) {
-        uint64_t may_spill;
-        enum room_answer answer =
-            room_claim(retry->gpu, guess(retry->gpu, retry->tries++), true, &may_spill);
-        retry->last = answer == ROOM_SHORT;
+        tenant_mode == TENANT_SHARING && admit_find_gpu(&retry->gpu)) {
+        uint64_t may_spill, bytes = guess(retry->gpu, retry->tries++);
+        enum room_answer answer = room_claim(retry->gpu, bytes, true, &may_spill);
+        /* No neighbour has it to give. Claiming it again keeps the spill from coming back. */
+        bool spills = limit_allows_spill(retry->gpu) && gate_depth == 0;
+        if (spills && answer == ROOM_DENIED && agent_make_way(retry->gpu, bytes)) {
+            room_claim(retry->gpu, min_u64(bytes, room_unused(retry->gpu)), true, &may_spill);
+            return true;
+        }
+        retry->last = answer == ROOM_SHORT && !spills;
         if (answer != ROOM_DENIED)
             return true;
     }

@@ -25,6 +25,9 @@ CUresult admit_allocation(admit_attempt *attempt, void *request);
 
 #define ADMIT_CURRENT_GPU (-1)
 
+/* Replaces ADMIT_CURRENT_GPU. Returns whether the GPU is a managed one. */
+bool admit_find_gpu(int *gpu);
+
 /* Whether `need->bytes` more are within the job's limit. If so they count until given up or used.
  */
 bool admit_approve(struct need *need);

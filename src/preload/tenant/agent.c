@@ -3,8 +3,10 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "preload/device.h"
+#include "preload/gate.h"
 #include "preload/link.h"
 #include "preload/memory/handle.h"
+#include "preload/room/limit.h"
 #include "preload/room/orders.h"
 #include "preload/room/room.h"
 #include "preload/settings.h"
@@ -12,6 +14,8 @@
 #include "preload/swap/in.h"
 #include "preload/swap/out.h"
 #include "preload/swap/prepare.h"
+#include "preload/swap/spill.h"
+#include "preload/tenant/chores.h"
 #include "preload/thread.h"
 #include "preload/timeline.h"
 
@@ -32,9 +36,8 @@
 static pthread_mutex_t mover = PTHREAD_MUTEX_INITIALIZER;
 
 struct agent {
-    uint64_t open_at; /* a drained gang member stays closed until then */
-    uint64_t connect_at;
-    uint64_t refused_since; /* zero unless the last swap-in was refused */
+    struct room_times times; /* a drained gang member stays closed until `open_at` */
+    uint64_t refused_since;  /* zero unless the last swap-in was refused */
 };
 
 static enum wire_outcome outcome_of(CUresult result, char detail[WIRE_TEXT_SIZE])
@@ -68,7 +71,7 @@ static enum wire_outcome carry_out_drained(const struct wire_order *order,
     if (order->kind == WIRE_EVICT)
         outcome = evict(order, detail);
     else if (order->kind == WIRE_RECALL)
-        outcome = outcome_of(swap_recall(), detail);
+        outcome = outcome_of(spill_recall(), detail);
     else if (order->kind == WIRE_DROP_COPIES)
         swap_drop_kept();
     memory_unlock();
@@ -106,7 +109,7 @@ static void carry_out(struct agent *agent, const struct wire_order *order, struc
         swap_prepare(order->bytes, order->host_bytes);
         break;
     case WIRE_REOPEN:
-        agent->open_at = 0;
+        agent->times.open_at = 0;
         break;
     case WIRE_EVICT:
     case WIRE_DRAIN:
@@ -117,7 +120,7 @@ static void carry_out(struct agent *agent, const struct wire_order *order, struc
         timeline_mark("drained", 0);
         if (outcome == WIRE_DONE)
             outcome = carry_out_drained(order, detail);
-        agent->open_at = order->kind == WIRE_DRAIN ? deadline + GANG_GRACE : 0;
+        agent->times.open_at = order->kind == WIRE_DRAIN ? deadline + GANG_GRACE : 0;
         log_debug("order %u of kind %u: outcome %d %s", order->serial, order->kind, outcome,
                   detail);
         if (order->kind == WIRE_EVICT)
@@ -150,7 +153,8 @@ static void back_off(struct agent *agent)
         everything.bytes[gpu] = UINT64_MAX;
     carry_out_drained(&everything, detail);
     uint64_t now = clock_now();
-    agent->connect_at = now + CONNECT_PAUSE + now % 1021 * MILLISECOND; /* as good as random */
+    agent->times.connect_at =
+        now + CONNECT_PAUSE + now % 1021 * MILLISECOND; /* as good as random */
 }
 
 static void bring_back(struct agent *agent)
@@ -193,7 +197,7 @@ static void reconnect(struct agent *agent)
     char error[LINK_ERROR_SIZE] = "";
     struct wire_welcome welcome;
     settings.hello.terms = room_terms();
-    bool may_start = room_mood().wanted;
+    bool may_start = room_mood().needs_daemon;
     if (link_open(&settings.hello, may_start, &welcome, error) && room_attach()) {
         log_info("found a daemon again");
         agent->refused_since = 0;
@@ -201,14 +205,14 @@ static void reconnect(struct agent *agent)
         log_debug("no daemon: %s", error);
         room_help_self();
     }
-    agent->connect_at = clock_now() + CONNECT_PAUSE;
+    agent->times.connect_at = clock_now() + CONNECT_PAUSE;
 }
 
 static void *run(void *unused)
 {
     struct agent agent = {0};
     for (bool borrowed = false;;) {
-        struct room_task task = room_next_task(agent.open_at, agent.connect_at);
+        struct room_task task = room_next_task(&agent.times);
         if (task.kind == ROOM_CONNECT) {
             reconnect(&agent);
             continue;
@@ -223,14 +227,20 @@ static void *run(void *unused)
             borrowed = true;
             if (task.kind == ROOM_ORDER)
                 carry_out(&agent, &task.order, &answer);
+            else if (task.kind == ROOM_SURVEY)
+                agent.times.survey_at = chores_survey();
+            else if (task.kind == ROOM_LOOK)
+                agent.times.look_at = chores_look();
             else
                 bring_back(&agent);
         }
         pthread_mutex_unlock(&mover);
+        if (task.kind == ROOM_SURVEY)
+            room_survey_done(&task);
         if (task.kind != ROOM_ORDER)
             continue;
         if (room_exiting && answer.outcome != WIRE_DONE) {
-            agent.open_at = 0;
+            agent.times.open_at = 0;
             refuse_at_exit(&task.order, &answer);
         }
         room_order_done(&task, answer.outcome, answer.idle, answer.detail);
@@ -243,9 +253,60 @@ bool agent_start(void)
     return thread_start("cotenant-agent", run, NULL, NULL);
 }
 
+/* What a thread of the program holds while it stands in for the agent. */
+struct stand_in {
+    struct driver_thread before;
+    bool was_closed;
+};
+
+static struct stand_in stand_in(void)
+{
+    pthread_mutex_lock(&mover);
+    return (struct stand_in){driver_borrow_thread(), gate_is_closed()};
+}
+
+static void stand_down(struct stand_in self)
+{
+    if (!self.was_closed)
+        room_reopen();
+    driver_return_thread(self.before);
+    pthread_mutex_unlock(&mover);
+}
+
+void agent_survey(void)
+{
+    if (!room_watch || room_exiting)
+        return;
+    limit_refresh();
+    struct stand_in self = stand_in();
+    chores_survey();
+    stand_down(self);
+}
+
+bool agent_make_way(int gpu, uint64_t bytes)
+{
+    struct stand_in self = stand_in();
+    bool moved = chores_make_way(gpu, bytes);
+    stand_down(self);
+    return moved;
+}
+
+static atomic_bool surveyed_at_exit;
+
+static void *survey_at_exit(void *unused)
+{
+    agent_survey();
+    surveyed_at_exit = true;
+    return unused;
+}
+
 /* Bounded, because a signal handler may call exit while this very thread holds one of our locks. */
 void agent_rest(void)
 {
+    uint64_t deadline = clock_now() + EXIT_PATIENCE;
+    if (room_watch && thread_start("cotenant-survey", survey_at_exit, NULL, NULL))
+        while (!surveyed_at_exit && clock_now() < deadline)
+            clock_sleep(MILLISECOND / 4);
     room_exiting = true;
     if (thread_lock_until(&mover, clock_now() + EXIT_PATIENCE))
         pthread_mutex_unlock(&mover);
@@ -256,18 +317,15 @@ CUresult agent_merge(CUmemGenericAllocationHandle handle)
     CUresult result = CUDA_ERROR_NOT_READY;
     for (uint64_t time = SECOND; result == CUDA_ERROR_NOT_READY && time <= LONGEST_MERGE_DRAIN;
          time *= 2) {
-        pthread_mutex_lock(&mover);
-        struct driver_thread before = driver_borrow_thread();
+        struct stand_in self = stand_in();
         if (!(result = drain(clock_now() + time))) {
             memory_lock();
             struct block *block = handle_find(handle);
             if (block && block->extent_count > 1 && !block->fixed)
                 result = swap_out_merged(block);
             memory_unlock();
-            room_reopen();
         }
-        driver_return_thread(before);
-        pthread_mutex_unlock(&mover);
+        stand_down(self);
         clock_sleep(MILLISECOND); /* the calls that the gate held go first */
     }
     return result;

@@ -10,3 +10,11 @@ void agent_rest(void);
 
 /* Makes a block of several extents one, on the caller's thread. The caller holds no lock. */
 CUresult agent_merge(CUmemGenericAllocationHandle handle);
+
+/* These two are for a thread of the program, outside the gate and with no lock. */
+
+/* If a profile is being taken: brings its figures up to date, before they are lost. */
+void agent_survey(void);
+
+/* Spills `bytes` of the tenant's own, for the driver. Returns whether that has freed any. */
+bool agent_make_way(int gpu, uint64_t bytes);

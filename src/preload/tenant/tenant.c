@@ -8,6 +8,7 @@
 #include "preload/room/room.h"
 #include "preload/settings.h"
 #include "preload/swap/disk.h"
+#include "preload/swap/survey.h"
 #include "preload/tenant/agent.h"
 
 #include <pthread.h>
@@ -20,7 +21,7 @@ _Atomic enum tenant_mode tenant_mode;
 static void after_fork_in_child(void)
 {
     tenant_mode = TENANT_UNSHARED;
-    room_paced = false;
+    room_attention = room_watch = 0;
     gate_open();
     link_abandon();
     disk_abandon();
@@ -56,6 +57,7 @@ static const char *join(char error[LINK_ERROR_SIZE])
                                            : "it cannot map memory in 2 MiB pages");
     }
     room_init(&hello->terms);
+    survey_init();
     return room_attach() && agent_start() ? NULL : "cannot start a thread";
 }
 

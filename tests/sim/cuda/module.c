@@ -102,6 +102,13 @@ static CUresult get_function(CUfunction *result, const void *handle, const char 
     return CUDA_ERROR_NOT_FOUND;
 }
 
+static CUresult get_param(CUfunction function, size_t index, size_t *offset, size_t *size)
+{
+    REQUIRE(index < function->entry.param_count);
+    GIVE_IF_WANTED(size, function->entry.params[index].size);
+    return GIVE(offset, function->entry.params[index].start);
+}
+
 /* Options for the compiler, caches and occupancy mean nothing here. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN(misc-unused-parameters)
@@ -143,6 +150,12 @@ DEFINE(cuFuncGetName, ENTRY_PLAIN, (const char **name, CUfunction function),
        WITH_FUNCTION(function, GIVE(name, function->entry.name)))
 DEFINE(cuFuncGetModule, ENTRY_PLAIN, (CUmodule * module, CUfunction function),
        WITH_FUNCTION(function, GIVE(module, function->module)))
+DEFINE(cuFuncGetParamInfo, ENTRY_PLAIN,
+       (CUfunction function, size_t index, size_t *offset, size_t *size),
+       WITH_FUNCTION(function, get_param(function, index, offset, size)))
+DEFINE(cuKernelGetParamInfo, ENTRY_PLAIN,
+       (CUkernel kernel, size_t index, size_t *offset, size_t *size),
+       WITH_FUNCTION(kernel, get_param((CUfunction)kernel, index, offset, size)))
 DEFINE(cuFuncLoad, ENTRY_PLAIN, (CUfunction function), WITH_FUNCTION(function, CUDA_SUCCESS))
 DEFINE(cuFuncSetCacheConfig, ENTRY_PLAIN, (CUfunction function, CUfunc_cache config),
        WITH_FUNCTION(function, CUDA_SUCCESS))

@@ -1,0 +1,42 @@
+#include "preload/memory/tally.h"
+
+#include "preload/room/room.h"
+
+#include <stdlib.h>
+
+static struct span_map spans;
+
+bool tally_note(struct tally tally)
+{
+    struct tally *kept = malloc(sizeof(*kept));
+    if (kept)
+        *kept = tally;
+    if (!kept || !span_insert(&spans, &kept->span)) {
+        free(kept);
+        return false;
+    }
+    room_note((struct room_change){.gpu = tally.gpu, .unlisted = (int64_t)tally.span.size});
+    return true;
+}
+
+struct tally tally_forget(uint64_t address)
+{
+    struct tally *kept = span_at(&spans, address);
+    if (!kept || kept->span.start != address)
+        return (struct tally){0};
+    struct tally tally = *kept;
+    span_remove(&spans, &kept->span);
+    free(kept);
+    room_note((struct room_change){.gpu = tally.gpu, .unlisted = -(int64_t)tally.span.size});
+    return tally;
+}
+
+void tally_forget_owner(const void *owner)
+{
+    uint64_t from = 0;
+    for (const struct tally *kept; (kept = span_first(&spans, from, UINT64_MAX - from));) {
+        from = span_end(&kept->span);
+        if (kept->owner == owner)
+            tally_forget(kept->span.start);
+    }
+}

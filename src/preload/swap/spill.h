@@ -1,0 +1,22 @@
+/*
+ * Moving extents between the GPU and mapped host memory. Needs a drained tenant and the memory
+ * lock. An extent that cannot be moved stays as it was.
+ */
+#pragma once
+
+#include "preload/swap/plan.h"
+
+/* Into unused room. CUDA_ERROR_NOT_READY if there is too little. */
+CUresult spill_promote(struct extent *extent);
+
+/* Its room stays the tenant's. */
+CUresult spill_demote(struct extent *extent);
+
+/* Like plan_all, with those of the highest rank first. */
+bool spill_plan(enum place place, struct plan *plan);
+
+/* Promotes as far as the room goes. */
+CUresult spill_recall(void);
+
+/* Demotes at least `bytes`, if it can, for the driver's own needs. Returns whether any moved. */
+bool spill_make_way(int gpu, uint64_t bytes);

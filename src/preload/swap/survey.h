@@ -1,0 +1,19 @@
+/*
+ * For a profile: finds which of the tenant's memory has ever been written. New memory is cleared
+ * for that, and scanned now and then and before it is freed. Needs the memory lock.
+ */
+#pragma once
+
+#include "common/base.h"
+
+/* Before the first allocation. Needs no lock. */
+void survey_init(void);
+
+/* For a new context, in which no work is queued: later, loading the kernel could wait for good. */
+void survey_prepare(int gpu);
+
+/* False if all that is mapped is known to be written. */
+bool survey_has_work(void);
+
+/* The tenant is drained. */
+void survey_all(void);
