@@ -31,6 +31,7 @@ struct buffer {
     size_t size;
     enum buffer_kind kind;
     CUstream stream;
+    CUmemGenericAllocationHandle handle; /* of a mapped one */
 };
 
 struct replay {

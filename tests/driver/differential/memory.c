@@ -20,13 +20,16 @@ static bool is_pooled(const struct buffer *buffer)
     return buffer->kind == BUFFER_DEFAULT_POOL || buffer->kind == BUFFER_OWN_POOL;
 }
 
-/* Takes over the reference to the handle. */
+/*
+ * Takes over the reference to the handle, and keeps it. Retaining one that was released goes wrong
+ * in driver 580 while other threads create handles.
+ */
 static CUresult map(struct actor *actor, struct buffer *buffer, CUmemGenericAllocationHandle handle)
 {
+    buffer->handle = handle;
     return CALL(cuMemAddressReserve, &buffer->address, buffer->size, 0, 0, 0)
                ?: CALL(cuMemMap, buffer->address, buffer->size, 0, handle, 0)
-               ?: CALL(gpu_set_access, buffer->address, buffer->size, READ_WRITE)
-               ?: CALL(cuMemRelease, handle);
+               ?: CALL(gpu_set_access, buffer->address, buffer->size, READ_WRITE);
 }
 
 static void unmap(struct actor *actor, const struct buffer *buffer)
@@ -34,6 +37,7 @@ static void unmap(struct actor *actor, const struct buffer *buffer)
     CALL(cuStreamSynchronize, buffer->stream);
     CALL(cuMemUnmap, buffer->address, buffer->size);
     CALL(cuMemAddressFree, buffer->address, buffer->size);
+    CALL(cuMemRelease, buffer->handle);
 }
 
 static CUresult obtain(struct actor *actor, struct buffer *buffer)
@@ -111,27 +115,22 @@ void memory_remap(struct actor *actor, struct buffer *buffer, CUstream stream)
     map(actor, buffer, handle);
 }
 
+/* No pool is destroyed: that crashes driver 580 while another thread synchronises. */
 void memory_tune_pool(struct actor *actor, struct buffer *buffer, CUstream stream)
 {
     (void)buffer;
     const uint64_t amounts[] = {0, 3 * MIB, UINT64_MAX};
     cuuint64_t amount = amounts[actor_draw(actor, COUNT_OF(amounts))];
     CUmemoryPool pool = actor_draw(actor, 2) ? actor->pool : gpu_default_pool();
-    switch (actor_draw(actor, 4)) {
+    switch (actor_draw(actor, 3)) {
     case 0:
         CALL(cuMemPoolSetAttribute, pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &amount);
         break;
     case 1:
         CALL(cuMemPoolTrimTo, pool, amount);
         break;
-    case 2:
+    default:
         CALL(cuStreamSynchronize, stream);
-        break;
-    default: {
-        CUmemPoolProps properties = gpu_pool_properties();
-        CALL(cuMemPoolDestroy, actor->pool);
-        CALL(cuMemPoolCreate, &actor->pool, &properties);
-    }
     }
 }
 
