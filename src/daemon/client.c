@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <event2/buffer.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -96,13 +97,32 @@ void client_reap(void)
     }
 }
 
+static bool is_reading(const struct client *client)
+{
+    return !client->dropped && event_pending(client->readable, EV_READ, NULL);
+}
+
+static bool has_hung_up(const struct client *client)
+{
+    struct pollfd socket = {.fd = client->fd};
+    return poll(&socket, 1, 0) > 0 && (socket.revents & POLLHUP);
+}
+
+bool client_is_behind(const struct client *client)
+{
+    return evbuffer_get_length(client->output) > 0;
+}
+
 static void write_output(struct client *client)
 {
     bool failed = evbuffer_get_length(client->output) &&
                   evbuffer_write(client->output, client->fd) < 0 && errno != EAGAIN &&
                   errno != EINTR;
     bool written = !evbuffer_get_length(client->output);
-    if (failed || (written && client->finishing))
+    /* The last reports of one that has crashed are still to be read, up to its end. */
+    if (failed && is_reading(client) && has_hung_up(client))
+        evbuffer_drain(client->output, evbuffer_get_length(client->output));
+    else if (failed || (written && client->finishing))
         client_drop(client, NULL);
     else if (!written)
         event_add(client->writable, NULL);
@@ -137,6 +157,12 @@ void client_stop_reading(struct client *client)
         event_del(client->readable);
 }
 
+void client_resume_reading(struct client *client)
+{
+    if (!client->dropped && !client->finishing)
+        event_add(client->readable, NULL);
+}
+
 void client_finish(struct client *client)
 {
     if (client->dropped || client->finishing)
@@ -152,11 +178,6 @@ void client_introduce(struct client *client)
     client->introduced = true;
     if (!client->dropped)
         event_del(client->deadline);
-}
-
-static bool is_reading(const struct client *client)
-{
-    return !client->dropped && event_pending(client->readable, EV_READ, NULL);
 }
 
 void client_read(struct client *client)

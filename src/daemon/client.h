@@ -46,10 +46,13 @@ void client_introduce(struct client *client);
 void client_read(struct client *client);
 /* For one that has made its only request, and may shut down its side. */
 void client_stop_reading(struct client *client);
+void client_resume_reading(struct client *client);
 
 /* Queues bytes for client_flush. */
 void client_send(struct client *client, const void *bytes, size_t size);
 void client_flush(void);
+/* Whether some of what was queued is not written yet. */
+bool client_is_behind(const struct client *client);
 
 /* Hangs up once all is written. */
 void client_finish(struct client *client);

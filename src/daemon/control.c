@@ -2,6 +2,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/job.h"
+#include "daemon/profile.h"
 #include "daemon/sample.h"
 #include "daemon/set.h"
 #include "daemon/status.h"
@@ -27,12 +28,14 @@ struct request {
         STATUS_READY,
         POSTPONED,
         EVICTING,
+        WATCHING,
         ANSWERED
     } stage;
     uint64_t began;
     struct who who; /* those that are still to be evicted */
     json_t *evicted;
     bool pausing;
+    struct profile *profile;
     json_t *fields; /* these two: of a request that names a tenant */
     void (*act)(struct request *request);
 };
@@ -40,15 +43,12 @@ struct request {
 static LIST_HEAD(, request) requests;
 static uint64_t reconnected_at;
 
-/* Takes over `fields`. */
-static void reply(struct client *client, bool ok, json_t *fields)
+void control_send(struct client *client, bool ok, json_t *fields)
 {
     json_t *object = json_pack("{si sb}", "version", VERSION, "ok", ok);
     char *line = json_object_update(object, fields) == 0 ? json_dumps(object, JSON_COMPACT) : NULL;
     json_decref(object);
     json_decref(fields);
-    if (client->state)
-        ((struct request *)client->state)->stage = ANSWERED;
     if (!line) {
         client_drop(client, "the daemon is out of memory");
         return;
@@ -56,8 +56,16 @@ static void reply(struct client *client, bool ok, json_t *fields)
     size_t length = strlen(line);
     line[length] = '\n';
     client_send(client, line, length + 1);
-    client_finish(client);
     free(line);
+}
+
+/* Takes over `fields`. */
+static void reply(struct client *client, bool ok, json_t *fields)
+{
+    if (client->state)
+        ((struct request *)client->state)->stage = ANSWERED;
+    control_send(client, ok, fields);
+    client_finish(client);
 }
 
 static void refuse(struct client *client, const char *reason)
@@ -83,6 +91,8 @@ static void release(struct client *client)
 {
     struct request *request = client->state;
     LIST_REMOVE(request, link);
+    if (request->profile)
+        profile_free(request->profile);
     json_decref(request->evicted);
     json_decref(request->fields);
     free(request->who.tenants);
@@ -212,6 +222,33 @@ static void change_job(struct request *request)
     conclude(request->client, set_job(request->fields, request->who.tenants[0]));
 }
 
+static void keep_watching(struct request *request, struct profile *profile)
+{
+    request->stage = WATCHING;
+    request->profile = profile;
+    if (profile)
+        client_resume_reading(request->client);
+    else
+        refuse(request->client, "the daemon is out of memory");
+}
+
+static void attach(struct request *request)
+{
+    const struct who *who = &request->who;
+    keep_watching(request, profile_attach(request->client, who->tenants[0], who->whole_job));
+}
+
+static void begin_watch(struct client *client, const json_t *job_id)
+{
+    if (!json_string_length(job_id) || json_string_length(job_id) >= WIRE_NAME_SIZE) {
+        refuse(client, "this request needs \"job_id\": a string of 1 to 127 bytes");
+        return;
+    }
+    struct request *request = defer(client);
+    if (request)
+        keep_watching(request, profile_await(client, json_string_value(job_id)));
+}
+
 static json_t *describe_eviction(const struct tenant *tenant, uint64_t moved)
 {
     uint64_t fixed = 0, overhead = 0;
@@ -278,8 +315,11 @@ static void dispatch(struct client *client, json_t *fields)
     static const struct {
         const char *name;
         void (*act)(struct request *request);
-    } with_who[] = {
-        {"evict", evict}, {"pause", pause_who}, {"resume", resume_who}, {"set-job", change_job}};
+    } with_who[] = {{"evict", evict},
+                    {"pause", pause_who},
+                    {"resume", resume_who},
+                    {"set-job", change_job},
+                    {"attach", attach}};
 
     const char *name = json_string_value(json_object_get(fields, "command"));
     json_int_t version = json_integer_value(json_object_get(fields, "version"));
@@ -296,6 +336,8 @@ static void dispatch(struct client *client, json_t *fields)
         }
     if (strcmp(name, "status") == 0)
         begin_status(client);
+    else if (strcmp(name, "watch") == 0)
+        begin_watch(client, json_object_get(fields, "job_id"));
     else if (strcmp(name, "set") == 0)
         conclude(client, set_daemon(fields, &client->peer));
     else
@@ -305,6 +347,13 @@ static void dispatch(struct client *client, json_t *fields)
 
 static size_t receive(struct client *client, const uint8_t *bytes, size_t size)
 {
+    const struct request *request = client->state;
+    if (request && size) {
+        /* Only a profile's client is read on, and has only one thing left to say. */
+        client_stop_reading(client);
+        profile_finish(request->profile);
+        return size;
+    }
     const uint8_t *end = memchr(bytes, '\n', min_u64(size, LONGEST_REQUEST));
     if (!end) {
         if (size >= LONGEST_REQUEST)
@@ -316,7 +365,7 @@ static size_t receive(struct client *client, const uint8_t *bytes, size_t size)
     json_t *fields = json_loadb((const char *)bytes, (size_t)(end - bytes), 0, NULL);
     dispatch(client, fields);
     json_decref(fields);
-    return size;
+    return (size_t)(end - bytes) + 1;
 }
 
 const struct client_protocol control_protocol = {receive, refuse, release};

@@ -1,9 +1,14 @@
-/* The control socket: one JSON request and one reply a connection. See docs/control-protocol.md. */
+/* The control socket: one JSON request a connection. See docs/control-protocol.md. */
 #pragma once
 
 #include "daemon/tenant.h"
 
+#include <jansson.h>
+
 extern const struct client_protocol control_protocol;
+
+/* Queues one line of a reply, and takes over `fields`. */
+void control_send(struct client *client, bool ok, json_t *fields);
 
 /* Requests that name a tenant wait for a moment from now, while tenants reconnect. */
 void control_note_restart(void);

@@ -4,6 +4,7 @@
 #include "daemon/client.h"
 #include "daemon/control.h"
 #include "daemon/limit.h"
+#include "daemon/profile.h"
 #include "daemon/sample.h"
 #include "daemon/tenant.h"
 #include "daemon/watch.h"
@@ -57,6 +58,7 @@ static uint64_t decide(void)
         /* Grants go out before anything slow is done. */
         client_flush();
         uint32_t gpus = next.sample | limit_figures_wanted() | control_sample_wanted();
+        gpus |= samples ? 0 : profile_sample_wanted();
         if (!gpus)
             return next.wake;
         if (samples == SAMPLES_IN_A_ROW)
@@ -64,6 +66,7 @@ static uint64_t decide(void)
         sample_take(gpus);
         limit_send_figures();
         control_note_sample();
+        profile_note_sample();
     }
 }
 
@@ -73,6 +76,7 @@ static void settle(evutil_socket_t fd, short what, void *unused)
     settling = true;
     uint64_t wake = decide();
     wake = min_u64(wake, control_answer());
+    wake = min_u64(wake, profile_send());
     client_flush();
     settling = false;
     daemon_set_timer(settle_event, settle_again ? 0 : wake);

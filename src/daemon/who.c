@@ -21,7 +21,7 @@ static bool matches(const struct tenant *tenant, const char *text, enum sense se
     return tenant->client->peer.pid && strcmp(text, pid) == 0;
 }
 
-static bool may_change(const struct peer *sender, const struct tenant *tenant)
+bool who_may_change(const struct peer *sender, const struct tenant *tenant)
 {
     return sender->administrator || peer_owns(sender, &tenant->client->peer);
 }
@@ -54,7 +54,7 @@ static void explain_refusal(struct who *who, const char *text, const struct peer
 {
     snprintf(who->error, sizeof(who->error),
              "\"%.128s\" %s; only its owner, or root or the daemon's user outside any container, "
-             "may change it",
+             "may change or profile it",
              text,
              sender->uid == tenant->client->peer.uid ? "runs in another container or pid namespace"
                                                      : "belongs to another user");
@@ -80,7 +80,7 @@ bool who_resolve(struct who *who, const char *text, const struct peer *sender)
         TAILQ_FOREACH (tenant, &tenants, link) {
             if (!matches(tenant, text, sense))
                 continue;
-            if (may_change(sender, tenant))
+            if (who_may_change(sender, tenant))
                 who->tenants[who->count++] = tenant;
             else
                 forbidden = tenant;

@@ -10,5 +10,7 @@ struct who {
     char error[1024];
 };
 
+bool who_may_change(const struct peer *sender, const struct tenant *tenant);
+
 /* `text` is a pid, a job's id or a job's name. Returns false with the error set. */
 bool who_resolve(struct who *who, const char *text, const struct peer *sender);

@@ -1,0 +1,140 @@
+#include "daemon/profile_tally.h"
+
+#include "common/terms.h"
+#include "daemon/sample.h"
+
+void tally_add(struct tally_level *sum, const struct tally_level *level)
+{
+    sum->overhead += level->overhead;
+    sum->context += level->context;
+    sum->allocated += level->allocated;
+    sum->requested += level->requested;
+    sum->written += level->written;
+    sum->unscanned += level->unscanned;
+    sum->managed += level->managed;
+    sum->spilled += level->spilled;
+    sum->estimated += level->estimated;
+    sum->unsplit += level->unsplit;
+}
+
+/* Nothing has checked a report's usage. */
+static uint64_t bounded(uint64_t bytes)
+{
+    return min_u64(bytes, TERMS_LARGEST_MEMORY);
+}
+
+/* The figures are of its extents. Managed memory is never scanned. */
+static void split(struct tally_level *level, uint64_t requested, uint64_t written,
+                  uint64_t unscanned)
+{
+    requested = min_u64(requested, level->allocated - level->managed);
+    level->requested = requested + level->managed;
+    level->written = min_u64(written, requested);
+    level->unscanned = min_u64(unscanned, requested - level->written) + level->managed;
+}
+
+static bool is_own_peak(const struct tally_level *level, const struct wire_usage *usage)
+{
+    return usage->peak && level->allocated - level->managed == usage->peak;
+}
+
+struct tally_level tally_read(const struct tenant *tenant, unsigned gpu, bool highest)
+{
+    const struct wire_usage *usage = &tenant->report.usage[gpu];
+    const struct wire_holding *holding = &tenant->report.gpus[gpu];
+    /* A holding also counts what is being made, which may yet fail. */
+    uint64_t now = min_u64(tenant_allocated(tenant, gpu), usage->peak ? usage->peak : UINT64_MAX);
+    uint64_t extents = highest ? max_u64(now, bounded(usage->highest)) : now;
+    bool known;
+    uint64_t overhead = policy_overhead(tenant->books, gpu, &known);
+    uint64_t context = tenant->context_bytes[gpu];
+    struct tally_level level = {
+        .overhead = overhead,
+        .context = min_u64(context, overhead),
+        .allocated = extents + bounded(usage->managed),
+        .managed = bounded(usage->managed),
+        .spilled = holding->spilled,
+        .estimated = !known,
+        .unsplit = overhead && !context,
+    };
+    if (!usage->peak)
+        split(&level, extents, 0, extents);
+    else if (extents > now && is_own_peak(&level, usage))
+        split(&level, usage->peak_requested, usage->peak_written, usage->unscanned);
+    else
+        split(&level, bounded(usage->requested) + (extents - now), usage->written, extents);
+    return level;
+}
+
+void tally_refine(struct tally_share *share, const struct tenant *tenant, unsigned gpu)
+{
+    const struct wire_usage *usage = &tenant->report.usage[gpu];
+    struct tally_level *peak = &share->at_peak;
+    share->held &= share->now.allocated == peak->allocated;
+    if (share->held && share->now.overhead == peak->overhead) {
+        peak->context = share->now.context;
+        peak->estimated = share->now.estimated;
+        peak->unsplit = share->now.unsplit;
+    }
+    if (is_own_peak(peak, usage)) {
+        split(peak, usage->peak_requested, usage->peak_written, usage->unscanned);
+    } else if (share->held && usage->peak) {
+        bool scanned = share->asked && (int32_t)(tenant->report.scans_done - share->scan) >= 0;
+        split(peak, max_u64(usage->requested, peak->requested - peak->managed), usage->written,
+              scanned ? 0 : peak->allocated);
+    }
+}
+
+bool tally_wants_scan(const struct tally_share *share, const struct tenant *tenant, unsigned gpu)
+{
+    return share->held && !share->asked && share->at_peak.unscanned > share->at_peak.managed &&
+           !is_own_peak(&share->at_peak, &tenant->report.usage[gpu]);
+}
+
+static double seconds(uint64_t at, uint64_t began)
+{
+    return (double)less_u64(at, began) / (double)SECOND;
+}
+
+json_t *tally_describe_moment(const struct tally_level *level, unsigned gpu, uint64_t at,
+                              uint64_t began)
+{
+    return json_pack("{sf si sI so sI sI sI}", "seconds", seconds(at, began), "gpu",
+                     (int)gpus_device(gpu)->index, "overhead_bytes", (json_int_t)level->overhead,
+                     "context_bytes",
+                     level->unsplit ? json_null() : json_integer((json_int_t)level->context),
+                     "allocated_bytes", (json_int_t)level->allocated, "requested_bytes",
+                     (json_int_t)level->requested, "written_bytes", (json_int_t)level->written);
+}
+
+static json_t *describe_refusal(const struct tally *tally, uint64_t began)
+{
+    if (!tally->refusals)
+        return json_null();
+    return json_pack("{sI sf sI sI}", "bytes", (json_int_t)min_u64(tally->refused, INT64_MAX),
+                     "at_seconds", seconds(tally->refused_at, began), "count",
+                     (json_int_t)min_u64(tally->refusals, INT32_MAX), "held_bytes",
+                     (json_int_t)tally->refused_held);
+}
+
+json_t *tally_describe(const struct tally *tally, const struct tally_level *peak, unsigned gpu,
+                       uint64_t began)
+{
+    json_t *moment = tally_describe_moment(peak, gpu, tally->peak_at, began);
+    json_object_update_new(
+        moment, json_pack("{sI sI sb sI sI}", "unscanned_bytes", (json_int_t)peak->unscanned,
+                          "managed_bytes", (json_int_t)peak->managed, "estimated",
+                          peak->estimated > 0, "foreign_bytes", (json_int_t)tally->foreign,
+                          "available_bytes", (json_int_t)tally->available));
+    json_t *card = gpus_describe(gpu, sample_memory(gpu), 0);
+    json_object_del(card, "tenant_bytes");
+    json_object_del(card, "foreign_bytes");
+    json_object_del(card, "free_bytes");
+    json_object_update_new(
+        card, json_pack("{so so sI sI so}", "peak", moment, "limit_bytes",
+                        tally->limit ? json_integer((json_int_t)tally->limit) : json_null(),
+                        "most_overhead_bytes", (json_int_t)tally->most_overhead,
+                        "most_spilled_bytes", (json_int_t)tally->most_spilled, "failed_request",
+                        describe_refusal(tally, began)));
+    return card;
+}
