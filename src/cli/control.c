@@ -13,10 +13,8 @@
 #include <unistd.h>
 
 #define PROTOCOL_VERSION 1
-#define ANSWER_PATIENCE (10 * SECOND)
 #define WORK_PATIENCE (1800 * SECOND)
 #define LIFE_SIGN_INTERVAL (2 * SECOND)
-#define LONGEST_REPLY (64 * MIB)
 
 bool control_open(struct control *control, enum control_need need)
 {
@@ -49,8 +47,7 @@ bool control_open(struct control *control, enum control_need need)
     return false;
 }
 
-/* A failure shows in the reply: a daemon that turns a client away says why before it hangs up. */
-static void send_request(int fd, const char *command, json_t *fields)
+void control_send(int fd, const char *command, json_t *fields)
 {
     json_t *request =
         cli_allocated(json_pack("{si ss}", "version", PROTOCOL_VERSION, "command", command));
@@ -74,11 +71,11 @@ static bool readable_by(int fd, uint64_t deadline)
     return ready > 0;
 }
 
-static void report_silence(const struct control *control)
+void control_report_silence(const struct control *control)
 {
     struct ucred peer = {0};
     getsockopt(control->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
-    struct units_text waited = units_duration(ANSWER_PATIENCE);
+    struct units_text waited = units_duration(CONTROL_PATIENCE);
     if (peer.pid > 0)
         cli_error("the daemon did not answer within %s; if it is stopped, type: kill -CONT %d",
                   waited.text, peer.pid);
@@ -88,12 +85,12 @@ static void report_silence(const struct control *control)
 
 static char *receive_line(const struct control *control)
 {
-    uint64_t deadline = clock_now() + ANSWER_PATIENCE;
+    uint64_t deadline = clock_now() + CONTROL_PATIENCE;
     const size_t chunk = 64 * KIB;
     char *line = NULL;
     for (size_t length = 0;;) {
         if (!readable_by(control->fd, deadline)) {
-            report_silence(control);
+            control_report_silence(control);
             break;
         }
         line = cli_allocated(realloc(line, length + chunk));
@@ -108,8 +105,9 @@ static char *receive_line(const struct control *control)
             return line;
         }
         length += (size_t)got;
-        if (length > LONGEST_REPLY) {
-            cli_error("the daemon's answer is longer than %s", units_size(LONGEST_REPLY).text);
+        if (length > CONTROL_LONGEST_REPLY) {
+            cli_error("the daemon's answer is longer than %s",
+                      units_size(CONTROL_LONGEST_REPLY).text);
             break;
         }
     }
@@ -117,7 +115,7 @@ static char *receive_line(const struct control *control)
     return NULL;
 }
 
-static json_t *read_reply(const char *line)
+json_t *control_parse(const char *line)
 {
     json_t *reply = json_loads(line, 0, NULL);
     json_t *version = json_object_get(reply, "version");
@@ -139,7 +137,7 @@ static json_t *read_reply(const char *line)
 static json_t *receive_reply(struct control *control)
 {
     char *line = receive_line(control);
-    json_t *reply = line ? read_reply(line) : NULL;
+    json_t *reply = line ? control_parse(line) : NULL;
     free(line);
     close(control->fd);
     return reply;
@@ -147,7 +145,7 @@ static json_t *receive_reply(struct control *control)
 
 json_t *control_ask(struct control *control, const char *command, json_t *fields)
 {
-    send_request(control->fd, command, fields);
+    control_send(control->fd, command, fields);
     return receive_reply(control);
 }
 
@@ -157,8 +155,8 @@ static bool is_silent(struct runtime *runtime)
     int fd = runtime_connect(runtime, RUNTIME_CONTROL);
     if (fd < 0)
         return errno == EAGAIN;
-    send_request(fd, "status", NULL);
-    bool silent = !readable_by(fd, clock_now() + ANSWER_PATIENCE);
+    control_send(fd, "status", NULL);
+    bool silent = !readable_by(fd, clock_now() + CONTROL_PATIENCE);
     close(fd);
     return silent;
 }
@@ -168,7 +166,7 @@ static bool await_work(struct control *control)
     uint64_t deadline = clock_now() + WORK_PATIENCE;
     while (!readable_by(control->fd, clock_now() + LIFE_SIGN_INTERVAL)) {
         if (is_silent(&control->runtime)) {
-            report_silence(control);
+            control_report_silence(control);
             return false;
         }
         if (clock_now() > deadline) {
@@ -182,7 +180,7 @@ static bool await_work(struct control *control)
 
 json_t *control_ask_patiently(struct control *control, const char *command, json_t *fields)
 {
-    send_request(control->fd, command, fields);
+    control_send(control->fd, command, fields);
     if (await_work(control))
         return receive_reply(control);
     close(control->fd);

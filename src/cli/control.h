@@ -5,6 +5,9 @@
 
 #include <jansson.h>
 
+#define CONTROL_PATIENCE (10 * SECOND)
+#define CONTROL_LONGEST_REPLY (64 * MIB)
+
 enum control_need {
     CONTROL_OPTIONAL, /* without a daemon, `fd` is -1 */
     CONTROL_RUNNING,  /* without one, it is an error, but one that has ended is replaced */
@@ -27,3 +30,11 @@ json_t *control_ask(struct control *control, const char *command, json_t *fields
 
 /* The same for work that may take minutes: waits while the daemon shows signs of life. */
 json_t *control_ask_patiently(struct control *control, const char *command, json_t *fields);
+
+/*
+ * The steps of control_ask, for a reply of many lines. A failure to send shows in the reply: a
+ * daemon that turns a client away says why before it hangs up.
+ */
+void control_send(int fd, const char *command, json_t *fields);
+json_t *control_parse(const char *line);
+void control_report_silence(const struct control *control);

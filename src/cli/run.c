@@ -1,4 +1,6 @@
 /* cotenant run. The command inherits this process, so nothing here touches signals or streams. */
+#include "cli/run.h"
+
 #include "cli/cli.h"
 #include "cli/inject.h"
 #include "cli/job.h"
@@ -8,6 +10,13 @@
 #include <string.h>
 #include <unistd.h>
 
+char **run_take_command(struct argp_state *state)
+{
+    char **command = &state->argv[state->next - 1];
+    state->next = state->argc;
+    return command;
+}
+
 static error_t parse(int key, char *word, struct argp_state *state)
 {
     (void)word;
@@ -15,9 +24,7 @@ static error_t parse(int key, char *word, struct argp_state *state)
         cli_wrong_usage(state, "the command to run is missing; type: cotenant run -- COMMAND");
     if (key != ARGP_KEY_ARG)
         return ARGP_ERR_UNKNOWN;
-    /* From the first word that is no option, all are the command's. */
-    *(char ***)state->input = &state->argv[state->next - 1];
-    state->next = state->argc;
+    *(char ***)state->input = run_take_command(state);
     return 0;
 }
 
@@ -28,6 +35,21 @@ static int refuse(const char *command, int error)
     else
         cli_error("%s: %s", command, strerror(error));
     return error == ENOENT ? CLI_NOT_FOUND : CLI_CANNOT_EXECUTE;
+}
+
+int run_prepare(char *program, char **command)
+{
+    /* First, so that a typing error starts no daemon. */
+    if (!path_find_program(program, command[0]))
+        return refuse(command[0], errno);
+    return inject_library() && job_identify(command[0]) ? CLI_DONE : CLI_FAILED;
+}
+
+int run_execute(const char *program, char **command)
+{
+    /* Unlike execv, it gives a script without a "#!" line to the shell. */
+    execvp(program, command);
+    return refuse(program, errno);
 }
 
 int run_main(int argc, char **argv)
@@ -44,13 +66,7 @@ int run_main(int argc, char **argv)
     char **command;
     cli_parse(&argp, argc, argv, &command);
 
-    /* First, so that a typing error starts no daemon. */
     char program[PATH_MAX];
-    if (!path_find_program(program, command[0]))
-        return refuse(command[0], errno);
-    if (!inject_library() || !job_identify(command[0]))
-        return CLI_FAILED;
-    /* Unlike execv, it gives a script without a "#!" line to the shell. */
-    execvp(program, command);
-    return refuse(program, errno);
+    int status = run_prepare(program, command);
+    return status == CLI_DONE ? run_execute(program, command) : status;
 }

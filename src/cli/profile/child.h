@@ -1,0 +1,23 @@
+/* The profiled command, and the signals that are meant for it or that end a profile. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct child {
+    pid_t pid; /* zero if there is none */
+    int signals;
+    int wait_status;
+    sigset_t inherited_mask;
+    struct sigaction inherited_on_child;
+};
+
+/* From now on, signals come through the descriptor. */
+bool child_catch_signals(struct child *child);
+
+/* The command gets the signal handling that this process was given. */
+bool child_start(struct child *child, const char *program, char **command);
+
+/* Passes signals on. Returns true if the command has ended or, without one, if any has come. */
+bool child_tend(struct child *child);

@@ -1,0 +1,82 @@
+#include "cli/profile/collect.h"
+
+#include "cli/cli.h"
+#include "cli/profile/child.h"
+#include "cli/profile/processes.h"
+#include "cli/profile/watch.h"
+#include "common/clock.h"
+#include "common/units.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+#define RECONNECT_INTERVAL (10 * MILLISECOND)
+/* The daemon's moments come late, and a step of ours must not get ahead of them. */
+#define LATENESS (100 * MILLISECOND)
+
+static void wait_for_news(const struct watch *watch, const struct child *child, uint64_t deadline)
+{
+    struct pollfd sources[] = {{.fd = child->signals, .events = POLLIN},
+                               {.fd = watch->control.fd, .events = POLLIN}};
+    uint64_t time = less_u64(deadline, clock_now());
+    struct timespec left = clock_timespec(
+        watch->control.fd < 0 && !watch->ended ? min_u64(time, RECONNECT_INTERVAL) : time);
+    ppoll(sources, COUNT_OF(sources), &left, NULL);
+}
+
+static void follow(struct record *record, struct watch *watch, struct child *child,
+                   uint64_t deadline)
+{
+    struct processes processes = {0};
+    while (!child_tend(child) && clock_now() < deadline && (child->pid || !watch->ended)) {
+        bool looks = clock_now() >= processes.next_look;
+        if (looks)
+            processes_look(&processes, child->pid, record);
+        uint64_t settled = less_u64(clock_now() - record->began, LATENESS);
+        watch_tend(watch, record);
+        if (looks && settled > record->timeline.end)
+            record_mark(record, settled);
+        if (child->pid || !watch->ended)
+            wait_for_news(watch, child, min_u64(deadline, processes.next_look));
+    }
+    uint64_t end = clock_now() - record->began;
+    record->wait_status = child->wait_status;
+    watch_finish(watch, record);
+    record_close(record, end);
+}
+
+static struct record *conclude(struct record *record, struct watch *watch, bool followed)
+{
+    watch_close(watch);
+    if (!followed)
+        record_free(record);
+    return followed ? record : NULL;
+}
+
+struct record *collect_command(const char *program, char **command)
+{
+    struct record *record = record_create(command);
+    json_t *job = cli_allocated(json_pack("{ss}", "job_id", getenv("COTENANT_JOB_ID")));
+    struct watch watch;
+    struct child child;
+    bool started = watch_open(&watch, "watch", job, record) && child_catch_signals(&child) &&
+                   child_start(&child, program, command);
+    if (started)
+        follow(record, &watch, &child, NEVER);
+    return conclude(record, &watch, started);
+}
+
+struct record *collect_attached(json_t *who, uint64_t duration)
+{
+    struct record *record = record_create(NULL);
+    struct watch watch;
+    struct child none;
+    bool attached = watch_open(&watch, "attach", who, record) && child_catch_signals(&none);
+    if (attached) {
+        cli_error("watching %s for %s; Ctrl-C ends it sooner",
+                  record->job ? json_string_value(record->job) : "it",
+                  units_duration(duration).text);
+        follow(record, &watch, &none, clock_now() + min_u64(duration, NEVER / 2));
+    }
+    return conclude(record, &watch, attached);
+}

@@ -1,0 +1,193 @@
+#include "cli/profile/describe.h"
+
+#include "cli/cli.h"
+#include "cli/profile/advice.h"
+#include "cli/profile/spikes.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+static json_t *bytes(uint64_t value)
+{
+    return value == TIMELINE_UNKNOWN ? json_null() : json_integer((json_int_t)value);
+}
+
+static json_t *seconds(uint64_t time)
+{
+    uint64_t microseconds = round_up(time, MICROSECOND) / MICROSECOND;
+    return json_real((double)microseconds / 1e6);
+}
+
+/* A word that is not UTF-8 keeps only its ASCII. */
+static json_t *word(const char *text)
+{
+    json_t *string = json_string(text);
+    if (string)
+        return string;
+    char *copy = cli_format("%s", text);
+    for (char *c = copy; *c; c++)
+        if ((unsigned char)*c >= 0x80)
+            *c = '?';
+    string = json_string(copy);
+    free(copy);
+    return string;
+}
+
+static void put(json_t *object, const char *key, json_t *value)
+{
+    json_object_set_new(object, key, cli_allocated(value));
+}
+
+static void copy(json_t *object, const json_t *from, const char *key)
+{
+    json_t *value = json_object_get(from, key);
+    put(object, key, value ? json_incref(value) : json_null());
+}
+
+static void put_parts(json_t *object, const struct level *level)
+{
+    bool split = level->context != TIMELINE_UNKNOWN;
+    put(object, "context_bytes", bytes(level->context));
+    put(object, "code_and_stack_bytes",
+        split ? bytes(level->overhead - level->context) : json_null());
+    put(object, "written_bytes", bytes(level->written));
+    put(object, "never_written_bytes", bytes(level->requested - level->written));
+    put(object, "rounding_bytes", bytes(level->allocated - level->requested));
+}
+
+static json_t *describe_spikes(const struct spikes *spikes)
+{
+    json_t *list = json_array();
+    for (const struct spike *spike = spikes->highest; spike < spikes->highest + spikes->count;
+         spike++)
+        json_array_append_new(list,
+                              json_pack("{ss so so so so}", "name", spikes_name(spike->kind),
+                                        "start_seconds", seconds(spike->start), "seconds",
+                                        seconds(spike->length), "peak_bytes", bytes(spike->peak),
+                                        "above_steady_bytes", bytes(spike->peak - spikes->steady)));
+    return list;
+}
+
+static json_t *describe_refusal(const struct refusal *refusal)
+{
+    if (!refusal->count)
+        return json_null();
+    return json_pack("{so so sI so}", "bytes", bytes(refusal->bytes), "at_seconds",
+                     seconds(refusal->at), "count", (json_int_t)refusal->count, "held_bytes",
+                     bytes(refusal->held));
+}
+
+static json_t *describe_card(const struct record *record, const struct card *card,
+                             const struct spikes *spikes)
+{
+    static const char *const facts[] = {"index",       "uuid",           "name",
+                                        "total_bytes", "reserved_bytes", "limit_bytes"};
+    json_t *gpu = cli_allocated(json_object());
+    for (size_t i = 0; i < COUNT_OF(facts); i++)
+        copy(gpu, card->facts, facts[i]);
+    put(gpu, "foreign_bytes", bytes(card->foreign));
+    put(gpu, "peak_bytes", bytes(level_total(&card->peak)));
+    put(gpu, "peak_seconds", seconds(card->peak_at));
+    put(gpu, "steady_bytes", bytes(spikes->steady));
+    put(gpu, "peak_allocated_bytes", bytes(card->peak.allocated));
+
+    struct level peak = card->peak;
+    peak.written += card->unscanned;
+    put_parts(gpu, &peak);
+    if (card->unscanned > card->managed && card->unscanned == peak.requested) {
+        put(gpu, "written_bytes", json_null());
+        put(gpu, "never_written_bytes", json_null());
+    }
+    put(gpu, "overhead_bytes", bytes(peak.overhead));
+    put(gpu, "unscanned_bytes", bytes(card->unscanned));
+    put(gpu, "peak_spilled_bytes", bytes(card->most_spilled));
+    put(gpu, "suggested_memory_bytes", bytes(advice_limit(record, card)));
+    put(gpu, "copies_that_fit", bytes(advice_copies(record, card)));
+    put(gpu, "spike_count", bytes(spikes->found));
+    put(gpu, "spikes", describe_spikes(spikes));
+    put(gpu, "failed_request", describe_refusal(&card->refusal));
+    return gpu;
+}
+
+static json_t *describe_step(const struct record *record, const struct step *step,
+                             const size_t *order)
+{
+    json_t *gpus = json_array();
+    for (size_t i = 0; i < record->card_count; i++) {
+        const struct level *level = &step->gpus[order[i]];
+        json_t *gpu = cli_allocated(json_object());
+        copy(gpu, record->cards[order[i]].facts, "uuid");
+        put(gpu, "total_bytes", bytes(level_total(level)));
+        put_parts(gpu, level);
+        json_array_append_new(gpus, gpu);
+    }
+    return json_pack("{so so so}", "seconds", seconds(step->at), "host_rss_bytes",
+                     step->host ? bytes(step->host) : json_null(), "gpus", gpus);
+}
+
+static void order_by_index(const struct record *record, size_t *order)
+{
+    for (size_t i = 0; i < record->card_count; i++) {
+        uint64_t index = record_bytes(record->cards[i].facts, "index");
+        size_t place = i;
+        for (; place && record_bytes(record->cards[order[place - 1]].facts, "index") > index;
+             place--)
+            order[place] = order[place - 1];
+        order[place] = i;
+    }
+}
+
+int describe_exit_status(const struct record *record)
+{
+    int status = record->wait_status;
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static json_t *describe_signal(int status)
+{
+    static const char *const names[] = {
+        [SIGHUP] = "SIGHUP",   [SIGINT] = "SIGINT",   [SIGQUIT] = "SIGQUIT", [SIGILL] = "SIGILL",
+        [SIGTRAP] = "SIGTRAP", [SIGABRT] = "SIGABRT", [SIGBUS] = "SIGBUS",   [SIGFPE] = "SIGFPE",
+        [SIGKILL] = "SIGKILL", [SIGUSR1] = "SIGUSR1", [SIGSEGV] = "SIGSEGV", [SIGUSR2] = "SIGUSR2",
+        [SIGPIPE] = "SIGPIPE", [SIGALRM] = "SIGALRM", [SIGTERM] = "SIGTERM", [SIGXCPU] = "SIGXCPU",
+    };
+    if (!WIFSIGNALED(status))
+        return json_null();
+    size_t number = (size_t)WTERMSIG(status);
+    return number < COUNT_OF(names) && names[number] ? json_string(names[number])
+                                                     : json_sprintf("signal %zu", number);
+}
+
+json_t *describe_record(const struct record *record)
+{
+    json_t *command = json_array(), *gpus = json_array(), *samples = json_array();
+    for (char **text = record->command; text && *text; text++)
+        json_array_append_new(command, word(*text));
+    struct spikes spikes[MAX_GPUS];
+    size_t order[MAX_GPUS] = {0};
+    order_by_index(record, order);
+    for (size_t i = 0; i < record->card_count; i++) {
+        size_t card = order[i];
+        spikes[card] = spikes_find(&record->timeline, card);
+        json_array_append_new(gpus, describe_card(record, &record->cards[card], &spikes[card]));
+    }
+    for (size_t i = 0; i < record->timeline.count; i++)
+        json_array_append_new(samples, describe_step(record, &record->timeline.steps[i], order));
+
+    const char *name = record->command ? getenv("COTENANT_NAME") : NULL;
+    json_t *profile = cli_allocated(json_pack("{si so}", "version", 1, "command", command));
+    put(profile, "job", record->job ? json_incref(record->job) : name ? word(name) : json_null());
+    put(profile, "attached", json_boolean(!record->command));
+    put(profile, "exit_status",
+        record->command ? json_integer(describe_exit_status(record)) : json_null());
+    put(profile, "signal", describe_signal(record->wait_status));
+    put(profile, "duration_seconds", seconds(record->timeline.end));
+    put(profile, "tenants", json_integer(record->tenants));
+    put(profile, "gpus", gpus);
+    put(profile, "host", host_json(&record->host_peak));
+    put(profile, "advice", advice_give(record, spikes));
+    put(profile, "notes", advice_notes(record));
+    put(profile, "samples", samples);
+    return profile;
+}

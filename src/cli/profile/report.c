@@ -1,0 +1,203 @@
+#include "cli/profile/report.h"
+
+#include "cli/cli.h"
+#include "cli/field.h"
+#include "common/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define WIDTH 78
+#define LONGEST_COMMAND 200
+
+struct part {
+    const char *label;
+    const char *key;
+};
+
+static json_int_t number(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static bool is_known(const json_t *object, const char *key)
+{
+    return json_is_number(json_object_get(object, key));
+}
+
+/* Unlike field_seconds, it shows what is less than a millisecond. */
+static struct units_text span(const json_t *object, const char *key)
+{
+    return units_duration(
+        (uint64_t)(json_number_value(json_object_get(object, key)) * (double)SECOND));
+}
+
+static void write_harmless(FILE *out, const char *text)
+{
+    char *copy = cli_format("%s", text);
+    text_make_harmless(copy);
+    fputs(copy, out);
+    free(copy);
+}
+
+static void write_heading(FILE *out, const json_t *profile)
+{
+    const json_t *command = json_object_get(profile, "command"), *word;
+    fputs("\ncotenant profile:", out);
+    size_t i, length = 0;
+    json_array_foreach (command, i, word) {
+        length += json_string_length(word) + 1;
+        fputc(' ', out);
+        write_harmless(out, i && length > LONGEST_COMMAND ? "..." : json_string_value(word));
+        if (i && length > LONGEST_COMMAND)
+            break;
+    }
+    struct units_text time = span(profile, "duration_seconds");
+    if (!json_array_size(command)) {
+        fputc(' ', out);
+        write_harmless(out, field_text(profile, "job"));
+        fprintf(out, "\nWatched for %s", time.text);
+    } else if (json_is_string(json_object_get(profile, "signal"))) {
+        fprintf(out, "\nEnded by %s after %s", field_text(profile, "signal"), time.text);
+    } else {
+        fprintf(out, "\nExit status %s after %s", field_count(profile, "exit_status").text,
+                time.text);
+    }
+    if (number(profile, "tenants") > 1)
+        fprintf(out, "; %s processes used CUDA", field_count(profile, "tenants").text);
+    fputs(".\n", out);
+}
+
+static void write_part(FILE *out, const json_t *gpu, const char *label, const char *key)
+{
+    fprintf(out, "    %-26s%10s", label, field_size(gpu, key).text);
+    if (is_known(gpu, key) && number(gpu, "peak_bytes"))
+        fprintf(out, "%5.0f%%",
+                100.0 * (double)number(gpu, key) / (double)number(gpu, "peak_bytes"));
+    fputc('\n', out);
+}
+
+/* Two parts that cannot be told apart are shown as one. */
+static void write_parts(FILE *out, const json_t *gpu)
+{
+    if (is_known(gpu, "context_bytes")) {
+        write_part(out, gpu, "context", "context_bytes");
+        write_part(out, gpu, "code and kernel stacks", "code_and_stack_bytes");
+    } else {
+        write_part(out, gpu, "context, code and stacks", "overhead_bytes");
+    }
+    if (is_known(gpu, "written_bytes")) {
+        write_part(out, gpu,
+                   number(gpu, "unscanned_bytes") ? "written, or not scanned"
+                                                  : "allocated and written",
+                   "written_bytes");
+        write_part(out, gpu, "allocated, never written", "never_written_bytes");
+    } else {
+        write_part(out, gpu, "allocated, not scanned", "unscanned_bytes");
+    }
+    write_part(out, gpu, "rounding", "rounding_bytes");
+}
+
+static void write_events(FILE *out, const json_t *gpu)
+{
+    const json_t *spikes = json_object_get(gpu, "spikes"), *spike;
+    size_t i;
+    json_array_foreach (spikes, i, spike)
+        fprintf(out, "    %-26s%10s  at %s for %s, %s above\n", field_text(spike, "name"),
+                field_size(spike, "peak_bytes").text, span(spike, "start_seconds").text,
+                span(spike, "seconds").text, field_size(spike, "above_steady_bytes").text);
+    json_int_t more = number(gpu, "spike_count") - (json_int_t)json_array_size(spikes);
+    if (more > 0)
+        fprintf(out, "    and %" JSON_INTEGER_FORMAT " more, none higher\n", more);
+
+    const json_t *failed = json_object_get(gpu, "failed_request");
+    if (!json_is_object(failed))
+        return;
+    fprintf(out, "  Out of memory: a request for %s failed at %s, with %s held",
+            field_size(failed, "bytes").text, span(failed, "at_seconds").text,
+            field_size(failed, "held_bytes").text);
+    if (number(failed, "count") > 1)
+        fprintf(out, " (the last of %s)", field_count(failed, "count").text);
+    fputs(".\n", out);
+}
+
+static void write_gpu(FILE *out, const json_t *gpu)
+{
+    fprintf(out, "\nGPU %s: ", field_count(gpu, "index").text);
+    write_harmless(out, field_text(gpu, "name"));
+    fprintf(out, ", %s", field_size(gpu, "total_bytes").text);
+    if (is_known(gpu, "limit_bytes"))
+        fprintf(out, "; the job's limit is %s", field_size(gpu, "limit_bytes").text);
+    fprintf(out, "\n  %-28s%10s  at %s\n", "Peak", field_size(gpu, "peak_bytes").text,
+            span(gpu, "peak_seconds").text);
+    write_parts(out, gpu);
+    fprintf(out, "  %-28s%10s\n", "Steady", field_size(gpu, "steady_bytes").text);
+    write_events(out, gpu);
+    fprintf(out, "  Beside the job: the driver reserves %s, foreign programs hold %s.\n",
+            field_size(gpu, "reserved_bytes").text, field_size(gpu, "foreign_bytes").text);
+}
+
+static void write_host(FILE *out, const json_t *host)
+{
+    static const struct part parts[] = {
+        {"heap", "heap_bytes"},
+        {"pinned", "pinned_bytes"},
+        {"CUDA libraries", "cuda_library_bytes"},
+        {"other files", "other_file_bytes"},
+        {"cotenant", "cotenant_bytes"},
+    };
+    if (!is_known(host, "peak_rss_bytes"))
+        return;
+    const json_t *mapped = json_object_get(host, "mapped");
+    fprintf(out, "\n%-30s%10s%12s\n", "Host memory", "resident", "mapped");
+    fprintf(out, "  %-28s%10s%12s\n", "Peak", field_size(host, "peak_rss_bytes").text,
+            field_size(mapped, "total_bytes").text);
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        fprintf(out, "    %-26s%10s%12s\n", parts[i].label, field_size(host, parts[i].key).text,
+                field_size(mapped, parts[i].key).text);
+}
+
+/* An option stays on the line of its value, so that both can be copied. */
+static size_t unbroken_length(const char *text)
+{
+    size_t length = strcspn(text, " ");
+    bool has_value = text[length] && text_is_digit(text[length + 1]);
+    if (strncmp(text, "--", 2) == 0 && has_value)
+        length += 1 + strcspn(text + length + 1, " ");
+    return length;
+}
+
+static void write_sentences(FILE *out, const char *title, const json_t *list)
+{
+    if (json_array_size(list))
+        fprintf(out, "\n%s\n", title);
+    size_t i;
+    const json_t *item;
+    json_array_foreach (list, i, item) {
+        const size_t indent = (size_t)fprintf(out, "  -");
+        size_t column = indent;
+        for (const char *text = json_string_value(item); *text; text += strspn(text, " ")) {
+            size_t length = unbroken_length(text);
+            if (column > indent && column + 1 + length > WIDTH) {
+                fputs("\n   ", out);
+                column = indent;
+            }
+            fprintf(out, " %.*s", (int)length, text);
+            column += 1 + length;
+            text += length;
+        }
+        fputc('\n', out);
+    }
+}
+
+void report_write(FILE *out, const json_t *profile)
+{
+    write_heading(out, profile);
+    size_t i;
+    const json_t *gpu;
+    json_array_foreach (json_object_get(profile, "gpus"), i, gpu)
+        write_gpu(out, gpu);
+    write_host(out, json_object_get(profile, "host"));
+    write_sentences(out, "Advice", json_object_get(profile, "advice"));
+    write_sentences(out, "Notes", json_object_get(profile, "notes"));
+}

@@ -1,0 +1,7 @@
+/* A profile as text for a terminal. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+void report_write(FILE *out, const json_t *profile);

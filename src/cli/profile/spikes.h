@@ -1,0 +1,29 @@
+/* Reads a timeline: the use that a job settles on, and where it rises above that. */
+#pragma once
+
+#include "cli/profile/timeline.h"
+
+#define SPIKES_MOST 8
+
+enum spike_kind {
+    SPIKE_START_UP, /* before the job first settled, as in a training's first step */
+    SPIKE_PASSING,
+    SPIKE_PHASE, /* too long for a spike */
+    SPIKE_FINAL, /* the job ended in it */
+};
+
+struct spike {
+    enum spike_kind kind;
+    uint64_t start, length, peak;
+};
+
+struct spikes {
+    uint64_t steady;
+    size_t found;
+    size_t count;
+    struct spike highest[SPIKES_MOST]; /* in order of time */
+};
+
+struct spikes spikes_find(const struct timeline *timeline, size_t gpu);
+
+const char *spikes_name(enum spike_kind kind);

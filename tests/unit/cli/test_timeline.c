@@ -1,0 +1,145 @@
+/* What a profile reads from runs that are too long, or too exact, for a test to make them. */
+#include "cli/profile/spikes.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#define CONTEXT (500 * MIB)
+#define HOUR (3600 * SECOND)
+
+static struct timeline timeline;
+static uint64_t now;
+
+static int reset(void **state)
+{
+    (void)state;
+    memset(&timeline, 0, sizeof(timeline));
+    now = 0;
+    return 0;
+}
+
+static void hold(uint64_t allocated, uint64_t time)
+{
+    struct step step = {.at = now, .gpus[0] = {.overhead = CONTEXT, .allocated = allocated}};
+    timeline_add(&timeline, &step);
+    now += time;
+}
+
+static struct spikes finish(void)
+{
+    timeline_add(&timeline, &(struct step){.at = now});
+    return spikes_find(&timeline, 0);
+}
+
+static void a_week_keeps_a_spike_of_a_millisecond(void **state)
+{
+    (void)state;
+    uint64_t spike_at = 0;
+    for (uint64_t i = 0; now < HOUR * 24 * 7; i++) {
+        if (i == 9999) {
+            spike_at = now;
+            hold(11 * GIB, MILLISECOND);
+        }
+        hold(10 * GIB + i * 7919 % 8 * 2 * MIB, 10 * SECOND);
+    }
+    struct spikes spikes = finish();
+    assert_in_range(timeline.count, TIMELINE_MOST_STEPS / 2, TIMELINE_MOST_STEPS);
+    assert_in_range(spikes.steady, CONTEXT + 10 * GIB, CONTEXT + 10 * GIB + 14 * MIB);
+    assert_int_equal(spikes.count, 1);
+    assert_int_equal(spikes.highest[0].kind, SPIKE_PASSING);
+    assert_int_equal(spikes.highest[0].start, spike_at);
+    assert_int_equal(spikes.highest[0].length, MILLISECOND);
+    assert_int_equal(spikes.highest[0].peak, CONTEXT + 11 * GIB);
+}
+
+static void more_spikes_than_steps_keep_the_peak(void **state)
+{
+    (void)state;
+    for (unsigned i = 0; i < 20000; i++) {
+        hold(GIB, SECOND);
+        hold(2 * GIB + (i == 123 ? 2 * MIB : 0), MILLISECOND);
+    }
+    finish();
+    uint64_t peak = 0;
+    for (size_t i = 0; i < timeline.count; i++) {
+        peak = max_u64(peak, timeline.steps[i].gpus[0].allocated);
+        assert_true(timeline.steps[i].at <= timeline_until(&timeline, i));
+    }
+    assert_int_equal(peak, 2 * GIB + 2 * MIB);
+}
+
+/* The first step is longer than all the others, and passes through their level. */
+static void a_search_in_the_first_step_is_one_spike(void **state)
+{
+    (void)state;
+    hold(0, SECOND);
+    hold(GIB / 2, SECOND);
+    for (uint64_t layer = 1; layer <= 9; layer++) {
+        hold(layer * GIB, 100 * MILLISECOND);
+        hold(layer == 4 ? 14 * GIB : 11 * GIB, 200 * MILLISECOND);
+    }
+    hold(9 * GIB, 2 * SECOND);
+    hold(0, 10 * SECOND);
+    struct spikes spikes = finish();
+    assert_int_equal(spikes.steady, CONTEXT + 9 * GIB);
+    assert_int_equal(spikes.found, 1);
+    assert_int_equal(spikes.highest[0].kind, SPIKE_START_UP);
+    assert_int_equal(spikes.highest[0].start, 2100 * MILLISECOND);
+    assert_int_equal(spikes.highest[0].length, 2600 * MILLISECOND);
+    assert_int_equal(spikes.highest[0].peak, CONTEXT + 14 * GIB);
+}
+
+static void the_highest_of_many_spikes_are_kept_in_order(void **state)
+{
+    (void)state;
+    for (uint64_t i = 0; i < 20; i++) {
+        hold(GIB, SECOND);
+        hold(2 * GIB + i * 7 % 20 * GIB, MILLISECOND);
+    }
+    hold(GIB, SECOND);
+    struct spikes spikes = finish();
+    assert_int_equal(spikes.found, 20);
+    assert_int_equal(spikes.count, SPIKES_MOST);
+    for (size_t i = 0; i < SPIKES_MOST; i++) {
+        assert_int_equal(spikes.highest[i].kind, SPIKE_PASSING);
+        assert_true(spikes.highest[i].peak >= CONTEXT + 14 * GIB);
+        assert_true(!i || spikes.highest[i - 1].start < spikes.highest[i].start);
+    }
+}
+
+static void what_lasts_or_ends_the_job_is_no_spike(void **state)
+{
+    (void)state;
+    hold(8 * GIB, HOUR);
+    hold(GIB, 3 * HOUR);
+    hold(4 * GIB, SECOND);
+    struct spikes spikes = finish();
+    assert_int_equal(spikes.count, 2);
+    assert_int_equal(spikes.highest[0].kind, SPIKE_PHASE);
+    assert_int_equal(spikes.highest[1].kind, SPIKE_FINAL);
+}
+
+static void a_context_alone_for_no_time_is_steady(void **state)
+{
+    (void)state;
+    hold(0, 0);
+    struct spikes spikes = finish();
+    assert_int_equal(spikes.steady, CONTEXT);
+    assert_int_equal(spikes.count, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(a_week_keeps_a_spike_of_a_millisecond, reset),
+        cmocka_unit_test_setup(more_spikes_than_steps_keep_the_peak, reset),
+        cmocka_unit_test_setup(a_search_in_the_first_step_is_one_spike, reset),
+        cmocka_unit_test_setup(the_highest_of_many_spikes_are_kept_in_order, reset),
+        cmocka_unit_test_setup(what_lasts_or_ends_the_job_is_no_spike, reset),
+        cmocka_unit_test_setup(a_context_alone_for_no_time_is_steady, reset),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
