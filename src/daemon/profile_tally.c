@@ -11,7 +11,7 @@ void tally_add(struct tally_level *sum, const struct tally_level *level)
     sum->requested += level->requested;
     sum->written += level->written;
     sum->unscanned += level->unscanned;
-    sum->managed += level->managed;
+    sum->unlisted += level->unlisted;
     sum->spilled += level->spilled;
     sum->estimated += level->estimated;
     sum->unsplit += level->unsplit;
@@ -23,19 +23,19 @@ static uint64_t bounded(uint64_t bytes)
     return min_u64(bytes, TERMS_LARGEST_MEMORY);
 }
 
-/* The figures are of its extents. Managed memory is never scanned. */
+/* The figures are of its extents. What is unlisted is never scanned. */
 static void split(struct tally_level *level, uint64_t requested, uint64_t written,
                   uint64_t unscanned)
 {
-    requested = min_u64(requested, level->allocated - level->managed);
-    level->requested = requested + level->managed;
+    requested = min_u64(requested, level->allocated - level->unlisted);
+    level->requested = requested + level->unlisted;
     level->written = min_u64(written, requested);
-    level->unscanned = min_u64(unscanned, requested - level->written) + level->managed;
+    level->unscanned = min_u64(unscanned, requested - level->written) + level->unlisted;
 }
 
 static bool is_own_peak(const struct tally_level *level, const struct wire_usage *usage)
 {
-    return usage->peak && level->allocated - level->managed == usage->peak;
+    return usage->peak && level->allocated - level->unlisted == usage->peak;
 }
 
 struct tally_level tally_read(const struct tenant *tenant, unsigned gpu, bool highest)
@@ -51,8 +51,8 @@ struct tally_level tally_read(const struct tenant *tenant, unsigned gpu, bool hi
     struct tally_level level = {
         .overhead = overhead,
         .context = min_u64(context, overhead),
-        .allocated = extents + bounded(usage->managed),
-        .managed = bounded(usage->managed),
+        .allocated = extents + bounded(usage->unlisted),
+        .unlisted = bounded(usage->unlisted),
         .spilled = holding->spilled,
         .estimated = !known,
         .unsplit = overhead && !context,
@@ -80,14 +80,14 @@ void tally_refine(struct tally_share *share, const struct tenant *tenant, unsign
         split(peak, usage->peak_requested, usage->peak_written, usage->unscanned);
     } else if (share->held && usage->peak) {
         bool scanned = share->asked && (int32_t)(tenant->report.scans_done - share->scan) >= 0;
-        split(peak, max_u64(usage->requested, peak->requested - peak->managed), usage->written,
+        split(peak, max_u64(usage->requested, peak->requested - peak->unlisted), usage->written,
               scanned ? 0 : peak->allocated);
     }
 }
 
 bool tally_wants_scan(const struct tally_share *share, const struct tenant *tenant, unsigned gpu)
 {
-    return share->held && !share->asked && share->at_peak.unscanned > share->at_peak.managed &&
+    return share->held && !share->asked && share->at_peak.unscanned > share->at_peak.unlisted &&
            !is_own_peak(&share->at_peak, &tenant->report.usage[gpu]);
 }
 
@@ -123,7 +123,7 @@ json_t *tally_describe(const struct tally *tally, const struct tally_level *peak
     json_t *moment = tally_describe_moment(peak, gpu, tally->peak_at, began);
     json_object_update_new(
         moment, json_pack("{sI sI sb sI sI}", "unscanned_bytes", (json_int_t)peak->unscanned,
-                          "managed_bytes", (json_int_t)peak->managed, "estimated",
+                          "unlisted_bytes", (json_int_t)peak->unlisted, "estimated",
                           peak->estimated > 0, "foreign_bytes", (json_int_t)tally->foreign,
                           "available_bytes", (json_int_t)tally->available));
     json_t *card = gpus_describe(gpu, sample_memory(gpu), 0);

@@ -9,9 +9,9 @@
 struct tally_level {
     uint64_t overhead, context;
     uint64_t allocated, requested, written, unscanned;
-    uint64_t managed, spilled; /* parts of the allocated */
-    uint64_t estimated;        /* tenants whose overhead the driver did not list */
-    uint64_t unsplit;          /* tenants whose context was not measured when new */
+    uint64_t unlisted, spilled; /* parts of the allocated */
+    uint64_t estimated;         /* tenants whose overhead the driver did not list */
+    uint64_t unsplit;           /* tenants whose context was not measured when new */
 };
 
 /* One tenant's part in a tally. */

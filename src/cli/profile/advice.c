@@ -221,14 +221,14 @@ static void note_card(json_t *list, const struct record *record, const struct ca
             "The context%s was not measured when it was new, so it cannot be told from code and "
             "stacks. Together they take %s.",
             where.text, SIZE(card->peak.overhead));
-    if (card->managed)
+    if (card->unlisted)
         SAY(list,
-            "%s of the peak%s is the program's own managed memory. It counts in full and is not "
-            "scanned, though the driver may keep it on the host.",
-            SIZE(card->managed), where.text);
-    if (card->unscanned > card->managed)
+            "%s of the peak%s is memory that the driver lists for no process, such as managed "
+            "memory. It counts in full, as written, though the driver may keep it on the host.",
+            SIZE(card->unlisted), where.text);
+    if (card->unscanned > card->unlisted)
         SAY(list, "No scan saw %s of the peak%s, so it is unknown whether that was written%s.",
-            SIZE(card->unscanned - card->managed), where.text,
+            SIZE(card->unscanned - card->unlisted), where.text,
             card->unscanned < card->peak.requested ? "; it counts as written" : "");
 }
 

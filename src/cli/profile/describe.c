@@ -95,7 +95,7 @@ static json_t *describe_card(const struct record *record, const struct card *car
     struct level peak = card->peak;
     peak.written += card->unscanned;
     put_parts(gpu, &peak);
-    if (card->unscanned > card->managed && card->unscanned == peak.requested) {
+    if (card->unscanned > card->unlisted && card->unscanned == peak.requested) {
         put(gpu, "written_bytes", json_null());
         put(gpu, "never_written_bytes", json_null());
     }

@@ -64,7 +64,7 @@ static void take_peak(const struct record *record, struct card *card, const json
     }
     card->peak = peak;
     card->unscanned = unscanned;
-    card->managed = record_bytes(moment, "managed_bytes");
+    card->unlisted = record_bytes(moment, "unlisted_bytes");
     card->foreign = record_bytes(moment, "foreign_bytes");
     card->available = record_bytes(moment, "available_bytes");
     card->estimated = json_is_true(json_object_get(moment, "estimated"));

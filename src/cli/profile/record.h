@@ -14,7 +14,7 @@ struct refusal {
 struct card {
     json_t *facts; /* as in the daemon's last line */
     struct level peak;
-    uint64_t peak_at, unscanned, managed, foreign, available; /* at the peak */
+    uint64_t peak_at, unscanned, unlisted, foreign, available; /* at the peak */
     bool estimated;
     uint64_t most_overhead, most_spilled;
     struct refusal refusal;
