@@ -2,6 +2,7 @@
 
 import pytest
 from browser import PROGRAM, Browser
+from harness import COTENANT, MIB, OUT_OF_MEMORY, PROGRAMS, Workload
 from profiles import HOSTILE, profile, render
 
 pytestmark = [
@@ -44,6 +45,34 @@ def test_a_week_with_a_short_spike_and_no_javascript(browser, page, width, schem
     below_peak = {**peak, "y": peak["y"] + 30}
     assert shapes_show_in(browser, below_peak)
     assert not shapes_show_in(browser, {**below_peak, "x": peak["x"] + 30})
+
+
+def test_the_page_of_a_run(browser, page, machine):
+    name = "</title><img src=x onerror=alert(1)>"
+    words = [HOSTILE, "\u202egpj.exe"]
+    command = ["sh", "-c", 'exec "$0"', PROGRAMS / "workload", *words]
+    options = ["--html", page, "--name", name, "--memory", "256M"]
+    workload = Workload(
+        machine.spawn(COTENANT, "profile", *options, "--", *command), machine.timeout
+    )
+    workload.ask("context", 0)
+    workload.hold(96 * MIB)
+    workload.ask("alloc", 300 * MIB, status=OUT_OF_MEMORY)
+    workload.child.finish()
+
+    browser.open(page)
+    assert browser.text("h1") == name
+    assert browser.evaluate("document.title") == f"Memory profile: {name}"
+    assert HOSTILE.replace("'", "'\\''") in browser.text(".command")
+    assert r"\u202Egpj.exe" in browser.text(".command")
+    assert browser.evaluate("document.querySelectorAll('script, img').length") == 0
+    requests = [event["request"]["url"] for event in browser.seen("Network.requestWillBeSent")]
+    assert requests == [page.as_uri()]
+
+    assert "A request for 300 MiB failed" in browser.text(".alert")
+    assert browser.text(".limit") == "limit 256 MiB"
+    peak = browser.box(".peak")
+    assert shapes_show_in(browser, {**peak, "y": peak["y"] + 30})
 
 
 def test_the_pointer_shows_a_sample(browser, page):
