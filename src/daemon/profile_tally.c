@@ -81,7 +81,7 @@ void tally_refine(struct tally_share *share, const struct tenant *tenant, unsign
     } else if (share->held && usage->peak) {
         bool scanned = share->asked && (int32_t)(tenant->report.scans_done - share->scan) >= 0;
         split(peak, max_u64(usage->requested, peak->requested - peak->unlisted), usage->written,
-              scanned ? 0 : peak->allocated);
+              scanned ? usage->unscanned : peak->allocated);
     }
 }
 

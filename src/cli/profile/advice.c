@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 
 #define SAY(list, ...) json_array_append_new(list, json_sprintf(__VA_ARGS__))
@@ -88,6 +89,11 @@ static void advise_limit(json_t *list, const struct record *record)
         SAY(list, "Run it with --memory %s, which covers its peak of %s%s%s.", spell(limit).text,
             SIZE(level_total(&card->peak)), place(record, card).text,
             record->command ? "" : " while it was watched");
+
+    if (uses(record, FRAMEWORK_JAX) && card->peak.written > limit / 3 * 2 &&
+        !getenv("XLA_PYTHON_CLIENT_MEM_FRACTION"))
+        SAY(list, "By default JAX uses only 75%% of the memory that it sees. Under that limit, set "
+                  "XLA_PYTHON_CLIENT_MEM_FRACTION=1 and XLA_PYTHON_CLIENT_PREALLOCATE=false.");
 
     const char *cards = record->card_count > 1 ? "these cards" : "this card";
     if (copies)
@@ -255,8 +261,8 @@ json_t *advice_notes(const struct record *record)
     if (record->command && record->pid_count && !record->cut_short)
         SAY(list, "Some of its tenants outlived the command; the profile ends with the command.");
     if (!record->command)
-        SAY(list, "It was watched only for this time: an earlier peak is not seen, and memory "
-                  "that held only zeros counts as never written.");
+        SAY(list, "An earlier peak is not seen. Memory that it had before counts as written unless "
+                  "it holds only zeros.");
 
     uint64_t measured = host_resident(&record->host_peak);
     if (!record->host_peak.known)

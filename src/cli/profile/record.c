@@ -182,6 +182,8 @@ void record_close(struct record *record, uint64_t end)
         const struct card *card = &record->cards[gpu];
         for (size_t i = 0; i < record->timeline.count; i++) {
             struct level *level = &record->timeline.steps[i].gpus[gpu];
+            if (level->context == TIMELINE_UNKNOWN && card->peak.context != TIMELINE_UNKNOWN)
+                level->context = min_u64(card->peak.context, level->overhead);
             if (level->allocated != card->peak.allocated || level->overhead != card->peak.overhead)
                 continue;
             *level = card->peak;

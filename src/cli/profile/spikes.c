@@ -6,6 +6,7 @@
 
 /* A stay this long at the steady level ends the start-up, however long the run. */
 #define SETTLING_TIME (5 * SECOND)
+#define FREEING_TIME (100 * MILLISECOND)
 #define LONGEST_SPIKE (120 * SECOND)
 
 /* The steps from the first allocation to the last free. */
@@ -128,7 +129,7 @@ static bool is_final(const struct course *course, size_t first, size_t end)
 {
     uint64_t length = start_of(course, end) - start_of(course, first);
     uint64_t rest = start_of(course, course->end) - start_of(course, end);
-    return end == course->end || rest < min_u64(length / 4, 100 * MILLISECOND);
+    return end == course->end || (length > 10 * FREEING_TIME && rest < FREEING_TIME);
 }
 
 struct spikes spikes_find(const struct timeline *timeline, size_t gpu)
