@@ -1,6 +1,7 @@
 #include "cli/display.h"
 
 #include "cli/cli.h"
+#include "cli/excess.h"
 #include "cli/field.h"
 #include "cli/table.h"
 
@@ -51,7 +52,7 @@ static void add_tenant_row(struct table *table, const json_t *tenant, size_t row
                            const json_t *gpus)
 {
     static const char *const sizes[] = {"resident_bytes", "swapped_bytes", "spilled_bytes",
-                                        "overhead_bytes"};
+                                        "overhead_bytes", "limit_bytes"};
     static const char *const texts[] = {"job", "job_id", "user", "state", "priority"};
     const json_t *holding = json_array_get(json_object_get(tenant, "gpus"), row);
     const json_t *gpu = field_find(gpus, "uuid", json_object_get(holding, "uuid"));
@@ -70,10 +71,10 @@ static void add_tenant_row(struct table *table, const json_t *tenant, size_t row
 static void display_tenants(const json_t *tenants, const json_t *gpus)
 {
     static const struct table_column columns[] = {
-        {"PID", true},       {"JOB", false},      {"ID", false},     {"USER", false},
-        {"STATE", false},    {"PRIORITY", false}, {"SHARE", true},   {"GPU", true},
-        {"RESIDENT", true},  {"SWAPPED", true},   {"SPILLED", true}, {"OVERHEAD", true},
-        {"EVICTIONS", true}, {"WAITED", true},
+        {"PID", true},      {"JOB", false},      {"ID", false},     {"USER", false},
+        {"STATE", false},   {"PRIORITY", false}, {"SHARE", true},   {"GPU", true},
+        {"RESIDENT", true}, {"SWAPPED", true},   {"SPILLED", true}, {"OVERHEAD", true},
+        {"LIMIT", true},    {"EVICTIONS", true}, {"WAITED", true},
     };
     struct table table = table_make(columns, COUNT_OF(columns));
     size_t i;
@@ -118,20 +119,27 @@ char *display_describe_wait(const json_t *tenant, const json_t *tenants)
     return line;
 }
 
-static void display_waits(const json_t *tenants)
+/* Frees the line, which may be NULL. */
+static void display_remark(char *line, bool *first)
+{
+    if (!line)
+        return;
+    if (*first)
+        putchar('\n');
+    *first = false;
+    cli_print("%s", line);
+    free(line);
+}
+
+static void display_remarks(const json_t *snapshot)
 {
     bool first = true;
-    size_t i;
-    const json_t *tenant;
+    size_t i, j;
+    const json_t *tenants = json_object_get(snapshot, "tenants"), *tenant, *holding;
     json_array_foreach (tenants, i, tenant) {
-        char *line = display_describe_wait(tenant, tenants);
-        if (!line)
-            continue;
-        if (first)
-            putchar('\n');
-        first = false;
-        cli_print("%s", line);
-        free(line);
+        display_remark(display_describe_wait(tenant, tenants), &first);
+        json_array_foreach (json_object_get(tenant, "gpus"), j, holding)
+            display_remark(excess_describe(snapshot, tenant, holding), &first);
     }
 }
 
@@ -146,7 +154,7 @@ void display_snapshot(const json_t *snapshot)
     putchar('\n');
     if (json_array_size(tenants)) {
         display_tenants(tenants, gpus);
-        display_waits(tenants);
+        display_remarks(snapshot);
     } else if (has_daemon) {
         cli_print("No tenants. The daemon's pid is %s.", field_count(snapshot, "daemon_pid").text);
     } else if (json_is_true(json_object_get(snapshot, "daemon_ended"))) {

@@ -19,7 +19,10 @@
 #define DEFAULT_NAME_VARIABLE "COTENANT_DEFAULT_NAME"
 #define FIRST_KEY 0x100
 
-/* Each check returns the reason for a refusal, or NULL. It may rewrite the PATH_MAX bytes. */
+/*
+ * Each check returns the reason for a refusal, or NULL. It may rewrite the PATH_MAX bytes, and
+ * empties them to unset the variable.
+ */
 static const char *check_name(char *value)
 {
     _Static_assert(WIRE_NAME_SIZE == 128, "the message below gives the limit");
@@ -33,7 +36,10 @@ static const char *check_size(char *value)
 
 static const char *check_memory(char *value)
 {
-    return terms_parse_memory(value, &(struct wire_limit){0});
+    if (strcasecmp(value, "none") != 0)
+        return terms_parse_memory(value, &(struct wire_limit){0});
+    *value = '\0';
+    return NULL;
 }
 
 static const char *check_growth(char *value)
@@ -78,7 +84,7 @@ static const struct setting {
     SETTING("name", "NAME", NAME_VARIABLE, check_name, "The job's name; default: the command's"),
     SETTING("memory", "SIZE", "COTENANT_MEMORY", check_memory,
             "What the job sees as each GPU's size, and may hold on it, such as 8G or 50%; "
-            "default: the card. More than the card spills to host RAM"),
+            "default: none, which is the card. More than the card spills to host RAM"),
     SETTING("priority", "high|normal|low", "COTENANT_PRIORITY", check_priority,
             "Who gets contested memory first; default: normal"),
     SETTING("share", "N", "COTENANT_SHARE", check_share,
@@ -134,7 +140,9 @@ static void apply(const struct argp_state *state, const struct setting *setting,
     if (refusal)
         cli_wrong_usage(state, "bad %s%s '%.200s': %s", option ? "--" : "",
                         option ? setting->option : setting->variable, text, refusal);
-    if (!job_export(setting->variable, value))
+    if (!*value)
+        unsetenv(setting->variable);
+    else if (!job_export(setting->variable, value))
         exit(CLI_FAILED);
 }
 

@@ -5,7 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
+
+/* A word that starts with so many letters of a command is taken for a slip. */
+#define TELLING_LETTERS 4
 
 static const struct command {
     const char *name;
@@ -44,6 +48,10 @@ static error_t parse(int key, char *word, struct argp_state *state)
             return 0;
         }
     }
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strncasecmp(word, commands[i].name, TELLING_LETTERS) == 0)
+            cli_wrong_usage(state, "unknown command '%s'; did you mean: cotenant %s", word,
+                            commands[i].name);
     cli_wrong_usage(state, "unknown command '%s'; to run a program, type: cotenant run -- PROGRAM",
                     word);
 }

@@ -12,6 +12,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define DEFAULT_DURATION (10 * SECOND)
 
@@ -47,6 +48,18 @@ static void check_whole(const struct argp_state *state, const struct request *re
                                "running job, type: cotenant set");
 }
 
+/* On some file systems every file is executable, so a report's usual names pass. */
+static bool is_program(const char *path)
+{
+    const char *suffix = strrchr(path, '.');
+    struct stat status;
+    if (strcmp(path, "-") == 0 || strncmp(path, "/dev/", 5) == 0 ||
+        (suffix && (strcmp(suffix, ".json") == 0 || strcmp(suffix, ".html") == 0)))
+        return false;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+           status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH);
+}
+
 static error_t parse(int key, char *word, struct argp_state *state)
 {
     struct request *request = state->input;
@@ -63,10 +76,15 @@ static error_t parse(int key, char *word, struct argp_state *state)
     case HTML:
         if (!*word)
             cli_wrong_usage(state, "the name of the report's file is empty");
+        if (is_program(word))
+            cli_wrong_usage(state,
+                            "'%.200s' is a program, which the report would overwrite; type: "
+                            "cotenant profile %s -- COMMAND",
+                            word, key == JSON ? "--json FILE" : "--html FILE");
         (key == JSON ? &request->json : &request->html)->path = word;
         return 0;
     case ATTACH:
-        who_add(state, request->who, word);
+        who_add_after(state, " --attach", request->who, word);
         return 0;
     case DURATION:
         refusal = units_parse_duration(word, &request->duration);

@@ -1,14 +1,19 @@
 /* cotenant set */
 #include "cli/cli.h"
 #include "cli/control.h"
+#include "cli/excess.h"
+#include "cli/field.h"
+#include "cli/snapshot.h"
 #include "cli/who.h"
 #include "common/terms.h"
 #include "common/tuning.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #define DAEMON_HINT "cotenant set --turn 30s --reserve 1G"
-#define JOB_HINT "cotenant set WHO --priority high --share 2"
+#define JOB_HINT "cotenant set WHO --memory 8G --priority high --share 2"
 
 enum {
     OPTION_TURN = 0x100,
@@ -122,6 +127,29 @@ static error_t parse(int key, char *word, struct argp_state *state)
     }
 }
 
+static void warn_of_excess(const json_t *who)
+{
+    json_t *snapshot = snapshot_take();
+    const json_t *tenants = json_object_get(snapshot, "tenants"), *tenant, *holding;
+    const json_t *named = field_find(tenants, "job_id", who);
+    named = named ? named : field_find(tenants, "job", who);
+    size_t i, j;
+    json_array_foreach (tenants, i, tenant)
+        if (strcmp(field_count(tenant, "pid").text, json_string_value(who)) == 0)
+            named = tenant;
+    json_array_foreach (tenants, i, tenant) {
+        if (!json_equal(json_object_get(tenant, "job_id"), json_object_get(named, "job_id")))
+            continue;
+        json_array_foreach (json_object_get(tenant, "gpus"), j, holding) {
+            char *line = excess_describe(snapshot, tenant, holding);
+            if (line)
+                cli_error("%s", line);
+            free(line);
+        }
+    }
+    json_decref(snapshot);
+}
+
 int set_main(int argc, char **argv)
 {
     static const struct argp_option options[] = {
@@ -166,7 +194,11 @@ int set_main(int argc, char **argv)
         json_decref(fields);
         return CLI_FAILED;
     }
-    json_t *reply = control_ask(&control, of_job ? "set-job" : "set", fields);
+    json_t *reply = control_ask(&control, of_job ? "set-job" : "set", json_incref(fields));
+    if (reply &&
+        (json_object_get(fields, "memory_bytes") || json_object_get(fields, "memory_percent")))
+        warn_of_excess(json_object_get(fields, "who"));
+    json_decref(fields);
     int status = reply ? CLI_DONE : CLI_FAILED;
     json_decref(reply);
     return status;

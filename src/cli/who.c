@@ -4,15 +4,22 @@
 
 #include <string.h>
 
-#define HINT "type: %s WHO, with a pid, a job's id or a job's name from cotenant status"
+#define HINT "type: %s%s WHO, with a pid, a job's id or a job's name from cotenant status"
 #define LONGEST_WHO 1024
+
+void who_add_after(const struct argp_state *state, const char *option, json_t *fields,
+                   const char *word)
+{
+    if (!word || !*word)
+        cli_wrong_usage(state, "the tenant or job is missing; " HINT, state->name, option);
+    if (json_object_get(fields, "who"))
+        cli_wrong_usage(state, "unexpected '%s'; " HINT, word, state->name, option);
+    if (strlen(word) > LONGEST_WHO || json_object_set_new(fields, "who", json_string(word)) != 0)
+        cli_wrong_usage(state, "that name is too long, or is not UTF-8; " HINT, state->name,
+                        option);
+}
 
 void who_add(const struct argp_state *state, json_t *fields, const char *word)
 {
-    if (!word || !*word)
-        cli_wrong_usage(state, "the tenant or job is missing; " HINT, state->name);
-    if (json_object_get(fields, "who"))
-        cli_wrong_usage(state, "unexpected '%s'; " HINT, word, state->name);
-    if (strlen(word) > LONGEST_WHO || json_object_set_new(fields, "who", json_string(word)) != 0)
-        cli_wrong_usage(state, "that name is too long, or is not UTF-8; " HINT, state->name);
+    who_add_after(state, "", fields, word);
 }

@@ -8,3 +8,6 @@
 
 /* Adds `word`, which is NULL if it is missing, to a request. Exits on wrong usage. */
 void who_add(const struct argp_state *state, json_t *fields, const char *word);
+/* The same for the value of an option, such as " --attach". */
+void who_add_after(const struct argp_state *state, const char *option, json_t *fields,
+                   const char *word);

@@ -91,6 +91,9 @@ def test_help_and_version(bare):
         (["set", "--turn", "25h"], "from 1 ms to 24 hours"),
         (["set", "--turn", "100us"], "from 1 ms to 24 hours"),
         (["set", "--reserve", "100%"], "less than the whole card"),
+        (["set", "--memory", "1G"], "cotenant set WHO --memory"),
+        (["profil", "true"], "did you mean: cotenant profile"),
+        (["profile", "--attach", ""], "cotenant profile --attach WHO"),
         (["set", "train"], "nothing to set"),
         (["set", "--share", "2"], "need a job"),
         (["set", "train", "--turn", "1s"], "not a job's"),
@@ -193,6 +196,23 @@ def test_a_nested_run_is_a_new_job(machine):
     assert inner["COTENANT_JOB_ID"] != inner["OUTER"]
     assert inner["LD_PRELOAD"].count("libcotenant") == 1
     assert job_variables(machine, "--name", "kept", COTENANT, "run")["COTENANT_NAME"] == "kept"
+
+
+def test_a_nested_run_can_lift_the_limit(machine):
+    outer = "--memory", "64M", COTENANT, "run"
+    assert job_variables(machine, *outer)["COTENANT_MEMORY"] == "64M"
+    assert "COTENANT_MEMORY" not in job_variables(machine, *outer, "--memory", "none")
+
+
+def test_a_job_above_its_limit_is_named(machine):
+    server = machine.workload(options=["--name", "srv"])
+    server.hold(100 * MIB)
+    assert machine.cli("set", "srv", "--memory", "200M").stderr == ""
+    assert re.search(r"LIMIT.*\n.* 200 MiB [^\n]*\n\Z", machine.cli("status").stdout)
+    line = r"srv holds 1\d\d MiB on GPU 0, above its limit of 50 MiB"
+    for who in "srv", server.pid:
+        assert re.search(line, machine.cli("set", who, "--memory", "50M").stderr)
+    assert re.search(line, machine.cli("status").stdout)
 
 
 def test_twenty_racing_runs_start_one_daemon(machine, tmp_path):

@@ -189,7 +189,9 @@ def test_failed_measurement_falls_back(machine):
 def test_hung_driver_does_not_hang_doctor(machine):
     env = {**nvml("generation=5,width=16"), "COTENANT_SIM_SIGNAL": "cuMemcpyHtoDAsync:2:STOP"}
     report = doctor(machine, "--timeout", "3s", env=env)
-    assert "link of GPU 0 did not end within 3 s" in report.says("warning", "driver-cut-short")
+    said = report.says("warning", "driver-cut-short")
+    assert "link of GPU 0 did not end within 3 s" in said
+    assert "driver hangs" not in said
     assert report.gpu["handover"]["basis"] == "nominal"
     assert machine.status()["gpus"][0]["foreign_bytes"] == 0
 

@@ -294,6 +294,7 @@ def test_reports_that_cannot_be_written(machine):
         (1, "cannot write to", ["--json", old, "--html", new / "page", "touch", ran]),
         (1, "Is a directory", ["--json", new, "--html", machine.folder, "touch", ran]),
         (2, "the same file", ["--json", new, "--html", new, "touch", ran]),
+        (2, "the same file", ["--json", "-", "--html", "-", "touch", ran]),
         (127, "command not found", ["--json", old, "--html", new, "no-such-program"]),
     ]:
         refused = machine.cli("profile", *words, check=False)
@@ -307,6 +308,15 @@ def test_reports_that_cannot_be_written(machine):
     assert json.loads(new.read_text())["exit_status"] == 0
     for path in "-", "/dev/stdout":
         assert machine.cli("profile", "--json", path, "echo", "a").stdout.startswith("a\n{")
+
+
+def test_a_program_is_not_taken_for_the_reports_file(machine):
+    script = machine.folder / "wrap.sh"
+    script.write_text('exec "$@"')
+    script.chmod(0o755)
+    refused = machine.cli("profile", "--json", script, "true", check=False)
+    assert (refused.returncode, "is a program" in refused.stderr) == (2, True)
+    assert script.read_text() == 'exec "$@"'
 
 
 def test_wrong_usage(machine):

@@ -138,7 +138,7 @@ def test_the_keys_change_the_selected_tenant(machine):
     small.hold(32 * MIB)
     large.hold(128 * MIB)
     top = Terminal(machine)
-    top.shows(r"2 tenants: 2 idle", r"now .* large ▒+·+$", rf"^> *{small.pid} small .* 32 MiB")
+    top.shows(r"2 tenants: 2 idle", r"now .*▒ large ▒+·+$", rf"^> *{small.pid} small .* 32 MiB")
     assert top.has_colour()
 
     top.press("Down", "e")
@@ -166,6 +166,18 @@ def test_the_keys_change_the_selected_tenant(machine):
     top.press("q", "q")
     top.shows(r"\Abefore\nrestored, status 0")
     large.ask("verify")
+
+
+def test_limits_and_all_of_the_card_show_at_80_columns(machine):
+    machine.workload(cotenant=False).hold(100 * MIB)
+    server = machine.workload(options=["--name", "srv"])
+    server.hold(100 * MIB)
+    top = Terminal(machine)
+    assert "LIMIT" not in top.shows("srv", r"tenants 1\d\d MiB +free \d+ MiB +others 1\d\d MiB")
+    machine.cli("set", "srv", "--memory", "200M")
+    top.shows("LIMIT", r"srv .* 0 B +200 MiB")
+    machine.cli("set", "srv", "--memory", "50M")
+    top.shows(r"srv .* 0 B +! +50 MiB")
 
 
 def test_it_outlives_daemons_that_stop_and_die(machine):

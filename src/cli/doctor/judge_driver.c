@@ -43,7 +43,8 @@ static void judge_cuda_problem(struct findings *findings, const json_t *driver)
         return;
     }
     const char *code = "cuda-fails";
-    const char *mend = "Type: sudo modprobe nvidia_uvm. If it stays, see: sudo dmesg | grep NVRM";
+    const char *mend = "Type: sudo modprobe nvidia_uvm. If it stays, the driver may hang or crash; "
+                       "see: sudo dmesg | grep NVRM";
     if (result == CUDA_ERROR_SYSTEM_DRIVER_MISMATCH ||
         result == CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE) {
         code = "driver-mismatch";
@@ -123,7 +124,7 @@ void judge_driver(struct findings *findings, const json_t *facts)
     /* A measurement can be held up by a busy GPU, with nothing broken. */
     if (fact_text(driver, "cut_short")) {
         findings_add(findings, fact_holds(driver, "answers") ? FINDING_WARNING : FINDING_FAULT,
-                     "driver-cut-short", "The driver hangs or crashes: %s.",
+                     "driver-cut-short", "The check of the driver was cut short: %s.",
                      fact_text(driver, "cut_short"));
         findings_mend(findings, "Try a longer --timeout. If it stays, see: sudo dmesg | grep NVRM");
     }

@@ -59,7 +59,8 @@ static bool is_regular(const struct output *output)
 
 bool output_is_same_file(const struct output *a, const struct output *b)
 {
-    return a->file && b->file && is_regular(a) && are_same(fileno(a->file), fileno(b->file));
+    return a->file && b->file && are_same(fileno(a->file), fileno(b->file)) &&
+           (is_regular(a) || strcmp(a->path, "-") == 0 || strcmp(b->path, "-") == 0);
 }
 
 /* The command may have removed or replaced the file, as by clearing its folder. */

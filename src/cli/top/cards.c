@@ -25,10 +25,11 @@ static void draw_part(const struct part *part, void *context)
     const char *job = field_text(member->tenant, "job");
     if (!pen_has_colour() && part->cells > 1)
         pen_write(&pen, INK_PLAIN, "|");
-    /* The name leaves cells that show the state. */
+    /* As in the list, the state's pattern comes before the name. */
     int room = pen.end - pen.x - 3;
     if (room >= SHORTEST_LABEL || room >= pen_width(job)) {
         int style = member->colour | STYLE_REVERSE;
+        pen_write(&pen, member->colour, pen_state_glyph(member->state));
         pen_write(&pen, style, " ");
         pen_cell(&pen, style, job, room < pen_width(job) ? room : pen_width(job), false);
         pen_write(&pen, style, " ");
@@ -113,25 +114,28 @@ static void draw_axis(const struct top *top, const json_t *gpu, struct pen pen)
     }
 }
 
-/* The figures that fit beside the name, the least needed left out first. */
+/* The figures that fit beside the name. Two are joined before any is left out. */
 static void draw_heading(const json_t *gpu, struct pen pen)
 {
-    static const char *const parts[][2] = {{"tenant_bytes", "tenants"},
-                                           {"free_bytes", "free"},
-                                           {"foreign_bytes", "foreign"},
-                                           {"reserved_bytes", "driver"}};
     const int least_name = 16;
+    uint64_t foreign = roster_figure(gpu, "foreign_bytes"),
+             driver = roster_figure(gpu, "reserved_bytes");
+    bool known = foreign != ROSTER_UNKNOWN && driver != ROSTER_UNKNOWN;
     pen_format(&pen, STYLE_HEADING, "GPU %-2s ", field_count(gpu, "index").text);
-    char figures[192] = "";
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        size_t length = strlen(figures);
-        snprintf(figures + length, sizeof(figures) - length, "  %s %s", parts[i][1],
-                 field_size(gpu, parts[i][0]).text);
-        if (pen_width(figures) > pen.end - pen.x - (i ? least_name : 0)) {
-            figures[length] = '\0';
-            break;
-        }
-    }
+    const int room = pen.end - pen.x;
+    char figures[192];
+    int first =
+        snprintf(figures, sizeof(figures), "  tenants %s", field_size(gpu, "tenant_bytes").text);
+    int second = first + snprintf(figures + first, sizeof(figures) - (size_t)first, "  free %s",
+                                  field_size(gpu, "free_bytes").text);
+    char *rest = figures + second;
+    const size_t size = sizeof(figures) - (size_t)second;
+    snprintf(rest, size, "  foreign %s  driver %s", field_size(gpu, "foreign_bytes").text,
+             field_size(gpu, "reserved_bytes").text);
+    if (pen_width(figures) > room - least_name)
+        snprintf(rest, size, "  others %s", known ? units_size(foreign + driver).text : "unknown");
+    if (pen_width(figures) > room - least_name)
+        figures[second <= room - least_name ? second : first <= room ? first : 0] = '\0';
     pen_cell(&pen, STYLE_HEADING, field_text(gpu, "name"), pen.end - pen.x - pen_width(figures),
              false);
     pen_write(&pen, INK_PLAIN, figures);

@@ -17,6 +17,7 @@ const struct column columns[COLUMN_COUNT] = {
     [COLUMN_SWAPPED] = {"SWAPPED", "swapped_bytes", 10, 4, true, true},
     [COLUMN_SPILLED] = {"SPILLED", "spilled_bytes", 10, 10, true, true},
     [COLUMN_OVERHEAD] = {"OVERHEAD", "overhead_bytes", 10, 11, true, true},
+    [COLUMN_LIMIT] = {"LIMIT", "limit_bytes", 10, 13, true, true},
     [COLUMN_EVICTIONS] = {"OUTS", "evictions", 5, 8, true, true},
     [COLUMN_WAITED] = {"WAITED", "waited_seconds", 8, 7, true, true},
 };
@@ -51,7 +52,7 @@ static uint64_t figure(enum column_id id, const struct member *member, const jso
     }
     case COLUMN_GPU:
         return roster_figure(gpu_of(member, 0, gpus), "index");
-    case COLUMN_RESIDENT ... COLUMN_OVERHEAD:
+    case COLUMN_RESIDENT ... COLUMN_LIMIT:
         return sum_over_gpus(member, key);
     case COLUMN_WAITED:
         return field_nanoseconds(member->tenant, key);
@@ -91,7 +92,7 @@ const char *columns_text(enum column_id id, const struct member *member, const j
         return columns[id].cells < (int)strlen("unknown") ? "?" : "unknown";
     else if (id == COLUMN_WAITED)
         *buffer = field_seconds(member->tenant, key);
-    else if (id < COLUMN_RESIDENT || id > COLUMN_OVERHEAD)
+    else if (id < COLUMN_RESIDENT || id > COLUMN_LIMIT)
         *buffer = field_count(member->tenant, key);
     else
         *buffer = units_size(value);

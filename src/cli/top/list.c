@@ -1,6 +1,7 @@
 #include "cli/top/list.h"
 
 #include "cli/cli.h"
+#include "cli/excess.h"
 #include "cli/top/pen.h"
 
 #include <stdio.h>
@@ -23,6 +24,7 @@ void list_arrange(struct list *list, const struct roster *roster, const json_t *
 {
     const size_t size = sizeof(const struct member *);
     bool was_empty = !list->count;
+    list->snapshot = snapshot;
     list->gpus = json_object_get(snapshot, "gpus");
     list->count = roster->count;
     list->rows = cli_allocated(reallocarray(list->rows, list->count + 1, size));
@@ -52,11 +54,14 @@ void list_move(struct list *list, long rows)
 /* A column that is left out gets no cells. The job's name and the sorting column never are. */
 static void fit_columns(const struct list *list, int width, int cells[COLUMN_COUNT])
 {
+    const bool has_limits = excess_is_possible(list->snapshot);
     int left = width - (columns[list->sort].cells + 1);
     cells[list->sort] = columns[list->sort].cells;
     for (int rank = 0; rank < COLUMN_COUNT; rank++) {
         for (enum column_id id = 0; id < COLUMN_COUNT; id++) {
-            if (columns[id].rank != rank || cells[id])
+            /* Limits tell little until a job has one of its own. */
+            enum column_id peer = id == COLUMN_LIMIT && has_limits ? COLUMN_GPU : id;
+            if (columns[peer].rank != rank || cells[id])
                 continue;
             if (rank && columns[id].cells + 1 > left) {
                 rank = COLUMN_COUNT;
@@ -106,6 +111,9 @@ static void draw_row(const struct list *list, const struct member *member, int y
             style = member->state == STATE_STUCK && !is_selected ? INK_ALARM | STYLE_BOLD : plain;
         } else if (id == COLUMN_JOB) {
             style = (is_selected ? plain : member->colour) | STYLE_BOLD;
+        } else if (id == COLUMN_LIMIT && excess_of_job(list->snapshot, member->tenant)) {
+            style = is_selected ? plain : INK_ALARM | STYLE_BOLD;
+            pen_write(&cell, style, "!");
         }
         struct units_text buffer;
         pen_cell(&cell, style, columns_text(id, member, list->gpus, &buffer), cell.end - cell.x,

@@ -6,7 +6,7 @@
 struct list {
     enum column_id sort;
     bool is_reversed;
-    const json_t *gpus;
+    const json_t *snapshot, *gpus;
     const struct member **rows;
     size_t count;
     /* A member's serial. When that tenant ends nobody is selected, so that no key hits another. */

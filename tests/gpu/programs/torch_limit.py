@@ -25,7 +25,8 @@ def main() -> None:
             held.append(torch.ones(int(line) << 30, dtype=torch.uint8, device="cuda"))
         except torch.OutOfMemoryError:
             refused = True
-        intact = all(tensor[-MIB:].sum().item() == MIB for tensor in held)
+        # Summed on the host: above a lowered limit, the GPU has no room for a result.
+        intact = all(tensor[-MIB:].cpu().sum().item() == MIB for tensor in held)
         free, total = torch.cuda.mem_get_info()
         nvml = pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByIndex(0))
         answer = {
