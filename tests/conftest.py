@@ -25,7 +25,7 @@ def close_after_test(request, machine):
 
 @pytest.fixture
 def simulate(request):
-    """Makes simulated machines: simulate(memory="1G", gpus=2, link="1G", driver=525)."""
+    """Makes simulated machines: simulate(memory="1G", gpus=2, link="1G", driver=12000)."""
     return lambda **options: close_after_test(request, SimulatedMachine(**options))
 
 

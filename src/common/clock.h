@@ -28,3 +28,15 @@ static inline void clock_sleep(uint64_t duration)
     struct timespec span = clock_timespec(duration);
     nanosleep(&span, NULL);
 }
+
+/* The processor's own counter, at a steady but unknown rate. Reading it touches no memory. */
+static inline uint64_t clock_ticks(void)
+{
+#if defined(__x86_64__)
+    return __builtin_ia32_rdtsc();
+#else
+    uint64_t ticks;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+    return ticks;
+#endif
+}

@@ -131,7 +131,7 @@ struct wire_usage {
     uint64_t peak_written; /* of the memory that it had then, freed since or not */
     uint64_t unscanned;    /* of that same memory: no scan has seen it since it was made */
     uint64_t refusals;     /* allocations that failed with out-of-memory */
-    uint64_t refused;      /* the size of the last of them */
+    uint64_t refused; /* the size of the last of them; zero if the driver wanted it for itself */
 };
 
 enum wire_flag {
@@ -146,6 +146,8 @@ enum wire_flag {
     WIRE_CAPTURING = 1 << 2,
     /* Extents are being made or released, so the driver's figures and `resident` may disagree. */
     WIRE_CHANGING = 1 << 3,
+    /* It is watched, and may have written more since its last scan. */
+    WIRE_UNSURVEYED = 1 << 4,
 };
 
 enum wire_outcome {

@@ -3,6 +3,8 @@
 #include "common/terms.h"
 #include "daemon/daemon.h"
 
+#include <string.h>
+
 static void tell_policy(const struct tenant *tenant)
 {
     policy_set_terms(daemon_policy, tenant->books, tenant->client->peer.uid, tenant->job_number,
@@ -51,11 +53,49 @@ static uint64_t number_job(const struct tenant *tenant)
     return ++jobs;
 }
 
+static struct memory {
+    uint64_t identity;
+    char job_id[WIRE_NAME_SIZE];
+    struct wire_terms terms;
+} memories[256];
+static size_t memory_count;
+
+static struct memory *find_memory(uint64_t identity, const char *job_id)
+{
+    for (size_t i = 0; i < min_u64(memory_count, COUNT_OF(memories)); i++)
+        if (memories[i].identity == identity && strcmp(memories[i].job_id, job_id) == 0)
+            return &memories[i];
+    return NULL;
+}
+
+const struct wire_terms *job_remembered(uint64_t identity, const char *job_id)
+{
+    const struct memory *memory = find_memory(identity, job_id);
+    return memory ? &memory->terms : NULL;
+}
+
+void job_note_departure(const struct tenant *tenant)
+{
+    if (!tenant->terms.revision || !tenant->has_own_job_id)
+        return;
+    uint64_t identity = peer_identity(&tenant->client->peer);
+    struct memory *memory = find_memory(identity, tenant->job_id);
+    memory = memory ? memory : &memories[memory_count++ % COUNT_OF(memories)];
+    *memory = (struct memory){.identity = identity, .terms = tenant->terms};
+    memcpy(memory->job_id, tenant->job_id, WIRE_NAME_SIZE);
+    /* A job with no tenant could not be resumed. */
+    memory->terms.paused = JOB_NOT_PAUSED;
+}
+
 void job_admit(struct tenant *tenant, const struct wire_terms *own)
 {
     tenant->job_number = number_job(tenant);
     tenant->terms = bounded(*own);
     struct wire_terms latest = latest_terms(tenant);
+    const struct wire_terms *earlier =
+        job_remembered(peer_identity(&tenant->client->peer), tenant->job_id);
+    if (earlier && earlier->revision > latest.revision)
+        latest = *earlier;
     struct tenant *member;
     TAILQ_FOREACH (member, &tenants, link) {
         if (member->job_number != tenant->job_number)

@@ -2,9 +2,12 @@
 
 #include "common/terms.h"
 #include "daemon/daemon.h"
+#include "daemon/job.h"
 #include "daemon/sample.h"
 
 #include <string.h>
+
+#define MOST_REMEASURES 3
 
 static uint64_t effective(struct wire_limit memory, unsigned gpu)
 {
@@ -72,16 +75,23 @@ uint32_t limit_figures_wanted(void)
     return gpus;
 }
 
-/* A tenant asks for figures as soon as it has made a context, before any code is loaded. */
-static void measure_contexts(struct tenant *tenant, unsigned gpu)
+/*
+ * A tenant asks for figures as soon as it has made a context, before any code is loaded. False if
+ * another sample is worth the wait.
+ */
+static bool measure_contexts(struct tenant *tenant)
 {
-    uint64_t contexts = tenant->report.gpus[gpu].contexts;
-    if (!contexts || !(tenant->bare >> gpu & 1))
-        return;
-    bool known;
-    uint64_t overhead = policy_overhead(tenant->books, gpu, &known);
-    tenant->context_bytes[gpu] = known ? overhead : 0;
-    tenant->bare &= ~(1U << gpu);
+    for (EACH_GPU(gpu, tenant->bare)) {
+        if (!tenant->report.gpus[gpu].contexts)
+            continue;
+        bool known;
+        uint64_t overhead = policy_overhead(tenant->books, gpu, &known);
+        if (!(known && overhead) && tenant->remeasured++ < MOST_REMEASURES)
+            return false;
+        tenant->context_bytes[gpu] = known ? overhead : 0;
+        tenant->bare &= ~(1U << gpu);
+    }
+    return true;
 }
 
 static void send_figures(struct tenant *tenant)
@@ -100,7 +110,6 @@ static void send_figures(struct tenant *tenant)
             refused |= 1U << gpu;
             figures.refused |= 1U << ordinal;
         }
-        measure_contexts(tenant, gpu);
     }
     tenant->figures_sent = figures.asked;
     tenant->refused = refused;
@@ -111,7 +120,7 @@ void limit_send_figures(void)
 {
     struct tenant *tenant;
     TAILQ_FOREACH (tenant, &tenants, link)
-        if (tenant->figures_sampled != tenant->figures_sent)
+        if (tenant->figures_sampled != tenant->figures_sent && measure_contexts(tenant))
             send_figures(tenant);
 }
 
@@ -122,7 +131,8 @@ struct wire_sight limit_sight(uint64_t identity, const char *job_id, const struc
         return (struct wire_sight){0};
     sample_take(1U << gpu);
 
-    struct wire_limit memory = query->terms.memory;
+    const struct wire_terms *earlier = job_remembered(identity, job_id);
+    struct wire_limit memory = earlier ? earlier->memory : query->terms.memory;
     uint64_t used = 0;
     const struct tenant *tenant;
     TAILQ_FOREACH (tenant, &tenants, link) {

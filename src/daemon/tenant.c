@@ -138,6 +138,7 @@ static void find_job_id(char id[WIRE_NAME_SIZE], const char *told, const struct 
 static void name_job(struct tenant *tenant, const struct wire_hello *hello)
 {
     const struct peer *peer = &tenant->client->peer;
+    tenant->has_own_job_id = hello->job_id[0];
     find_job_id(tenant->job_id, hello->job_id, peer);
     memcpy(tenant->job_name, hello->job_name, WIRE_NAME_SIZE);
     if (!tenant->job_name[0])
@@ -291,6 +292,7 @@ static void release(struct client *client)
     log_info("pid %d left", client->peer.pid);
     control_note_departure(tenant);
     profile_note_departure(tenant);
+    job_note_departure(tenant);
     sample_note_departure(client->peer.pid);
     policy_leave(daemon_policy, tenant->books, clock_now());
     TAILQ_REMOVE(&tenants, tenant, link);

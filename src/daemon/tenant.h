@@ -11,6 +11,7 @@ struct tenant {
     uint32_t own_pid;            /* as it says; it counts only within its identity */
     char job_id[WIRE_NAME_SIZE]; /* both are valid UTF-8 */
     char job_name[WIRE_NAME_SIZE];
+    bool has_own_job_id; /* else it is made from a number that may be used again */
     uint64_t job_number; /* equal within a job */
     struct wire_terms terms;
     uint32_t gpus;              /* the ledgers that it sees */
@@ -19,6 +20,7 @@ struct tenant {
     uint32_t figures_sent, figures_sampled;
     uint32_t refused;                 /* the ledgers on which the last figures refused its asking */
     uint32_t bare;                    /* those on which it was seen without a context */
+    unsigned remeasured;              /* samples spoilt while its new context was to be measured */
     uint64_t context_bytes[MAX_GPUS]; /* its overhead as its contexts were new; zero if not seen */
     struct wire_watch watch;          /* as last sent */
 };

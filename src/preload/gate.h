@@ -15,16 +15,34 @@
 #define GATE_INSIDE (GATE_CLOSED - 1)
 #define GATE_CALL (UINT64_C(1) << 32)
 
+/* Reasons for a gated call to leave its shortest path. */
+enum gate_attention {
+    GATE_PACED = 1 << 0,    /* the daemon wants the queue of work kept short */
+    GATE_SPILLING = 1 << 1, /* it holds more than the card, by its job's choice */
+    GATE_SURVEYED = 1 << 2, /* no call has come since a survey began */
+};
+
+#define GATE_SHORTCUTS 56
+
+/*
+ * All that the commonest calls read lies together. Between two of them a framework runs enough code
+ * to empty the processor's caches and TLB, so each further page would cost as much as the rest.
+ */
 struct gate {
-    _Alignas(64) _Atomic uint64_t word;
-    _Atomic uint64_t last_left;
+    _Alignas(512) _Atomic uint64_t word;
+    _Atomic uint64_t last_left; /* in clock_ticks */
+    atomic_uint attention;
     _Atomic uint64_t openings; /* while this stands still behind a closed gate, so does memory */
+    void *_Atomic shortcuts[GATE_SHORTCUTS]; /* the driver's addresses for those calls */
 };
 
 extern struct gate gate;
 
 /* A profiler's callback may call the driver from inside a call; only the outermost one counts. */
 extern __thread unsigned gate_depth __attribute__((tls_model("initial-exec")));
+
+/* When the tenant starts. */
+void gate_init(void);
 
 static inline bool gate_try_enter(void)
 {
@@ -40,8 +58,7 @@ static inline void gate_leave(void)
 {
     if (--gate_depth > 0)
         return;
-    atomic_store_explicit(&gate.last_left, clock_read(CLOCK_MONOTONIC_COARSE),
-                          memory_order_relaxed);
+    atomic_store_explicit(&gate.last_left, clock_ticks(), memory_order_relaxed);
     atomic_fetch_sub(&gate.word, 1);
 }
 
@@ -71,3 +88,6 @@ static inline uint32_t gate_calls(void)
 {
     return (uint32_t)(gate.word / GATE_CALL);
 }
+
+/* The time of clock_now at which the last call left. */
+uint64_t gate_last_left(void);

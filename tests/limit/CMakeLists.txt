@@ -1,2 +1,3 @@
 add_driver_program(taker taker.c)
 target_link_libraries(taker PRIVATE sim_nvml)
+add_driver_program(undisturbed undisturbed.c)

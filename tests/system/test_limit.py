@@ -261,3 +261,22 @@ for _ in range(2):
 def test_what_a_capture_has_not_freed_is_summed(machine):
     child = machine.run(sys.executable, "-c", CAPTURE, env=in_job("128M"))
     assert child.stdout.split() == ["0", "0", "2"] * 2
+
+
+def test_a_changed_limit_holds_for_the_jobs_next_process(machine):
+    (first,) = takers(machine, env=in_job("256M"))
+    machine.cli("set", "job", "--memory", "64M")
+    first.child.finish()
+    machine.wait_until(lambda: not machine.status()["tenants"], "the job to have no tenant")
+    assert watch(machine, **in_job("256M"))["total"] == 64 * MIB
+    await_view(machine, takers(machine, env=in_job("256M"))[0], 64 * MIB)
+
+
+@pytest.mark.parametrize("case", ["one-slab", "managed"])
+def test_threads_that_just_fit_together_are_not_refused(machine, case):
+    machine.run(PROGRAMS / "undisturbed", case, env=in_job("64M"))
+
+
+@pytest.mark.parametrize("driver", [12000, 13000])
+def test_a_profile_holds_no_call_back_beside_a_resident_kernel(simulate, driver):
+    simulate(driver=driver).cli("profile", PROGRAMS / "undisturbed", "resident")

@@ -103,7 +103,7 @@ CUresult hook_cuMemFree_v2(CUdeviceptr address)
     /* Forgotten first: once it is freed, another thread may be given the same address. */
     struct tally tally = LOCKED(tally_forget(address));
     if ((result = DRIVER(cuMemFree_v2)(address)) && tally.span.size > 0)
-        LOCKED(tally_note(tally));
+        LOCKED(tally_note(tally, &(uint64_t){0}));
     return result;
 }
 

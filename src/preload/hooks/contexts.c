@@ -9,6 +9,8 @@
 #include "preload/hooks/hooks.h"
 #include "preload/memory/pool.h"
 #include "preload/memory/tally.h"
+#include "preload/memory/usage.h"
+#include "preload/swap/scanner.h"
 #include "preload/swap/store.h"
 #include "preload/swap/survey.h"
 #include "preload/tenant/agent.h"
@@ -18,11 +20,15 @@ static CUresult measure_new(CUdevice gpu)
 {
     limit_refresh();
     CUresult result = WITHIN_LIMIT(gpu, 1, CUDA_SUCCESS);
+    if (result && room_watch)
+        LOCKED((usage_note_refusal(gpu, 0), 0));
     if (result)
         log_warn("out of GPU memory: the job's limit of %s has no room for this process's context",
                  units_size(limit_bytes(gpu)).text);
     else if (room_watch)
         LOCKED((survey_prepare(gpu), 0));
+    if (!result && limit_allows_spill(gpu))
+        LOCKED((scanner_keep_key(gpu), 0));
     return result;
 }
 

@@ -13,7 +13,9 @@ static void *const hooks[ENTRY_COUNT] = {
 #include "preload/entry_points.def"
 };
 
-static inline CUresult call_with(void *target, const long w[16], const double f[8])
+_Static_assert(FORWARD_OUT_OF_MEMORY == CUDA_ERROR_OUT_OF_MEMORY, "as cuda.h says");
+
+static CUresult call_with(void *target, const long w[16], const double f[8])
 {
     return ((CUresult(*)(WORDS, FLOATS))target)(
         w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12], w[13],
@@ -22,25 +24,26 @@ static inline CUresult call_with(void *target, const long w[16], const double f[
 
 static const double no_floats[8];
 
-/* `result` is that of a first try, if there was one and it ran out of memory. */
-__attribute__((noinline)) static int gated(enum entry entry, void *target, const long words[16],
-                                           const double floats[8], CUresult result)
+static int gated(enum entry entry, void *target, const long words[16], const double floats[8],
+                 CUresult result)
 {
     struct retry retry = {.gpu = ADMIT_CURRENT_GPU};
     if (result != CUDA_SUCCESS && !admit_again(&retry, result))
         return (int)result;
-    if (room_attention)
+    if (gate.attention & (GATE_PACED | GATE_SPILLING))
         pace_count_call();
     do {
         result = CUDA_ERROR_OUT_OF_MEMORY;
         if (admit_enter()) {
+            if (gate.attention & GATE_SURVEYED)
+                room_note_call();
             result = call_with(target, words, floats);
             gate_leave();
         } else {
             retry.last = true;
         }
     } while (admit_again(&retry, result));
-    if (result == CUDA_SUCCESS && (room_attention & ROOM_SPILLING))
+    if (result == CUDA_SUCCESS && (gate.attention & GATE_SPILLING))
         arguments_note(entry, words);
     return (int)result;
 }
@@ -50,21 +53,10 @@ int forward_spare(void *target, const long words[16], const double floats[8])
     return gated(ENTRY_COUNT, target, words, floats, CUDA_SUCCESS);
 }
 
-/* Nearly every call of the program comes this way, so it does the least that it can. */
-int forward_gated(enum entry entry, const long w[16])
+int forward_gated(enum entry entry, const long words[16], int first_result)
 {
-    void *target = entry_address(entry);
-    if (!target || atomic_load_explicit(&room_attention, memory_order_relaxed) ||
-        !gate_try_enter()) {
-        entry_ready(true);
-        return gated(entry, entry_target(entry), w, no_floats, CUDA_SUCCESS);
-    }
-    CUresult result =
-        ((CUresult(*)(WORDS))target)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9],
-                                     w[10], w[11], w[12], w[13], w[14], w[15]);
-    gate_leave();
-    return result == CUDA_ERROR_OUT_OF_MEMORY ? gated(entry, target, w, no_floats, result)
-                                              : (int)result;
+    entry_ready(true);
+    return gated(entry, entry_target(entry), words, no_floats, (CUresult)first_result);
 }
 
 /* Some calls are made by processes that never use the GPU, and those do not become tenants. */

@@ -19,8 +19,13 @@
     double f0, double f1, double f2, double f3, double f4, double f5, double f6, double f7
 #define PASS_FLOATS f0, f1, f2, f3, f4, f5, f6, f7
 
-/* These call the driver inside the gate, and again with more room if it runs out. */
-int forward_gated(enum entry entry, const long words[16]);
+#define FORWARD_OUT_OF_MEMORY 2
+
+/*
+ * These call the driver inside the gate, and again with more room if it runs out. `first_result` is
+ * zero, or out-of-memory from a try that the caller has made.
+ */
+int forward_gated(enum entry entry, const long words[16], int first_result);
 int forward_spare(void *target, const long words[16], const double floats[8]);
 
 int forward_handled(enum entry entry, const long words[16]);

@@ -67,14 +67,17 @@ static inline CUstream hook_stream(CUstream stream, bool per_thread)
         inside;                                     \
     })
 
-/* Evaluates `call`, in which the driver takes `size` bytes, if the job's limit allows them. */
-#define WITHIN_LIMIT(device, size, call)                                               \
-    ({                                                                                 \
-        struct need within = {.gpu = (device), .bytes = (size)};                       \
-        CUresult allowed = admit_approve(&within) ? (call) : CUDA_ERROR_OUT_OF_MEMORY; \
-        admit_give_up_approval(&within);                                               \
-        allowed;                                                                       \
+/* Evaluates `call`, in which the driver takes the bytes of `*need`, if the job's limit allows them.
+ */
+#define APPROVED(what, call)                                                          \
+    ({                                                                                \
+        struct need *wanted = (what);                                                 \
+        CUresult allowed = admit_approve(wanted) ? (call) : CUDA_ERROR_OUT_OF_MEMORY; \
+        admit_give_up_approval(wanted);                                               \
+        allowed;                                                                      \
     })
+#define WITHIN_LIMIT(device, size, call) \
+    APPROVED((&(struct need){.gpu = (device), .bytes = (size)}), call)
 
 /* Evaluates `call` until the driver has had room enough for it. */
 #define WITH_ROOM(device, call)                     \

@@ -29,20 +29,20 @@ CUresult hook_cuDeviceTotalMem_v2(size_t *total, CUdevice gpu)
 
 #define FORWARD(call) WITH_ROOM(ADMIT_CURRENT_GPU, INSIDE_GATE(call))
 
-static CUresult allocate_managed(CUdeviceptr *address, size_t size, unsigned flags)
+static CUresult allocate_managed(CUdeviceptr *address, size_t size, unsigned flags,
+                                 struct need *need)
 {
     CUresult result = FORWARD(DRIVER(cuMemAllocManaged)(address, size, flags));
     CUcontext context;
-    CUdevice gpu;
-    if (!result && !DRIVER(cuCtxGetCurrent)(&context) && !DRIVER(cuCtxGetDevice)(&gpu) &&
-        device_is_managed(gpu))
-        LOCKED(tally_note((struct tally){{*address, size}, gpu, context}));
+    if (!result && device_is_managed(need->gpu) && !DRIVER(cuCtxGetCurrent)(&context))
+        LOCKED(tally_note((struct tally){{*address, size}, need->gpu, context}, &need->approved));
     return result;
 }
 
 CUresult hook_cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags)
 {
-    return WITHIN_LIMIT(ADMIT_CURRENT_GPU, size, allocate_managed(address, size, flags));
+    struct need need = {.gpu = ADMIT_CURRENT_GPU, .bytes = size};
+    return APPROVED(&need, allocate_managed(address, size, flags, &need));
 }
 
 CUresult hook_cuGraphAddMemAllocNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,

@@ -41,16 +41,15 @@ static CUresult allocate(void *argument, struct need *need)
                 : CUDA_SUCCESS;
 }
 
-static CUresult allocate_in_driver(const struct request *request)
+static CUresult allocate_in_driver(const struct request *request, struct need *need)
 {
     CUresult result =
         request->pool ? DRIVER(cuMemAllocFromPoolAsync)(request->address, request->size,
                                                         *request->pool, request->stream)
                       : DRIVER(cuMemAllocAsync)(request->address, request->size, request->stream);
-    int gpu = ADMIT_CURRENT_GPU;
-    if (!result && request->size > 0 && !is_plain(request->stream) && admit_find_gpu(&gpu) &&
-        limit_bytes(gpu))
-        LOCKED(tally_note((struct tally){{*request->address, request->size}, gpu, NULL}));
+    if (!result && need->approved > 0 && !is_plain(request->stream))
+        LOCKED(tally_note((struct tally){{*request->address, request->size}, need->gpu, NULL},
+                          &need->approved));
     return result;
 }
 
@@ -63,8 +62,9 @@ static CUresult allocate_async(CUdeviceptr *address, size_t size, const CUmemory
         result = allocations_admit(allocate, &request, ADMIT_CURRENT_GPU, size);
     if (result || !request.for_driver)
         return result;
-    return WITHIN_LIMIT(ADMIT_CURRENT_GPU, size,
-                        WITH_ROOM(ADMIT_CURRENT_GPU, INSIDE_GATE(allocate_in_driver(&request))));
+    struct need need = {.gpu = ADMIT_CURRENT_GPU, .bytes = size};
+    return APPROVED(&need,
+                    WITH_ROOM(ADMIT_CURRENT_GPU, INSIDE_GATE(allocate_in_driver(&request, &need))));
 }
 
 CUresult hook_cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream)

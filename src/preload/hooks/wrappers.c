@@ -1,17 +1,66 @@
 /* Must not see cuda.h, which gives these names their true types. */
 #include "preload/hooks/wrappers.h"
 
+#include "preload/gate.h"
 #include "preload/hooks/forward.h"
 
-#define WRAPPER(name, entry, forward)                      \
+/* The calls that programs make by the thousand. Their wrappers lie together, and call nothing else.
+ */
+#define EACH_HOT(X)                                                               \
+    X(cuLaunchKernel)                                                             \
+    X(cuLaunchKernel_ptsz)                                                        \
+    X(cuLaunchKernelEx)                                                           \
+    X(cuLaunchKernelEx_ptsz)                                                      \
+    X(cuGraphLaunch)                                                              \
+    X(cuGraphLaunch_ptsz) X(cuMemsetD8Async) X(cuMemsetD32Async) X(cuMemcpyAsync) \
+        X(cuMemcpyDtoDAsync_v2) X(cuMemcpyHtoDAsync_v2) X(cuMemcpyDtoHAsync_v2)
+
+#define HOT_NUMBER(name) HOT_##name,
+enum {
+    EACH_HOT(HOT_NUMBER) HOT_COUNT
+};
+_Static_assert(HOT_COUNT <= GATE_SHORTCUTS, "each has a shortcut");
+
+#define HOT_DECLARATION(name) __attribute__((hot, visibility("default"))) int name(WORDS);
+EACH_HOT(HOT_DECLARATION)
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* NULL for a call that is not hot. The compiler works that out. */
+ALWAYS_INLINE void *_Atomic *shortcut_of(enum entry entry)
+{
+#define HOT_CASE(name) entry == ENTRY_##name ? &gate.shortcuts[HOT_##name]:
+    return EACH_HOT(HOT_CASE) NULL;
+}
+
+ALWAYS_INLINE int call_gated(enum entry entry, WORDS)
+{
+    void *_Atomic *shortcut = shortcut_of(entry);
+    void *target = shortcut ? atomic_load_explicit(shortcut, memory_order_relaxed) : NULL;
+    int result = 0;
+    if (target && gate_try_enter()) {
+        bool plain = !atomic_load_explicit(&gate.attention, memory_order_relaxed);
+        if (plain)
+            result = ((int (*)(WORDS))target)(PASS_WORDS);
+        gate_leave();
+        if (plain && result != FORWARD_OUT_OF_MEMORY)
+            return result;
+    } else if (shortcut) {
+        atomic_store_explicit(shortcut, entry_address(entry), memory_order_relaxed);
+    }
+    return forward_gated(entry, (const long[]){PASS_WORDS}, result);
+}
+
+#define WRAPPER(name, call)                                \
     __attribute__((visibility("default"))) int name(WORDS) \
     {                                                      \
-        return forward(entry, (const long[]){PASS_WORDS}); \
+        return call;                                       \
     }
 
 #define PASS(name)
-#define GATED(name) WRAPPER(name, ENTRY_##name, forward_gated)
-#define HANDLED(name, since) WRAPPER(name, ENTRY_##name, forward_handled)
+#define GATED(name) WRAPPER(name, call_gated(ENTRY_##name, PASS_WORDS))
+#define HANDLED(name, since) \
+    WRAPPER(name, forward_handled(ENTRY_##name, (const long[]){PASS_WORDS}))
 #include "preload/entry_points.def"
 #undef GATED
 #undef HANDLED

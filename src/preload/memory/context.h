@@ -29,6 +29,7 @@ struct context {
     CUmodule scan_module;
     CUfunction scan_kernel;
     struct scan_desk *scan_desk;
+    CUdeviceptr scan_key;
     bool cannot_scan;
     CUevent pace_marks[2]; /* under the lock of tenant/pace.c */
 };

@@ -6,7 +6,7 @@
 
 static struct span_map spans;
 
-bool tally_note(struct tally tally)
+bool tally_note(struct tally tally, uint64_t *approved)
 {
     struct tally *kept = malloc(sizeof(*kept));
     if (kept)
@@ -15,7 +15,9 @@ bool tally_note(struct tally tally)
         free(kept);
         return false;
     }
-    room_note((struct room_change){.gpu = tally.gpu, .unlisted = (int64_t)tally.span.size});
+    room_note((struct room_change){
+        .gpu = tally.gpu, .approved = -(int64_t)*approved, .unlisted = (int64_t)tally.span.size});
+    *approved = 0;
     return true;
 }
 

@@ -12,8 +12,8 @@ struct tally {
     void *owner; /* the context, or NULL for the open captures */
 };
 
-/* False, and nothing is counted, if the host is out of memory. */
-bool tally_note(struct tally tally);
+/* Takes the place of the `approved` bytes. False, and no change, if the host is out of memory. */
+bool tally_note(struct tally tally, uint64_t *approved);
 
 /* Returns what began at that address. Its size is zero if nothing did. */
 struct tally tally_forget(uint64_t address);

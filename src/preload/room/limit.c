@@ -9,6 +9,8 @@
 #define FIGURES_TIME (2 * SECOND)
 /* Enough to start a daemon, and for that to hear from the job's other tenants. */
 #define APPROVAL_TIME (5 * SECOND)
+/* With a daemon that has left the last question unanswered. */
+#define WORN_PATIENCE (50 * MILLISECOND)
 
 static _Atomic uint64_t limits[MAX_GPUS];
 
@@ -56,7 +58,9 @@ bool room_seeks_approval(void)
 /* Returns whether the figures are fresh. An answer speaks of one `asking`, so asks take turns. */
 static bool ask(int gpu, uint64_t bytes)
 {
-    uint64_t deadline = clock_now() + (bytes ? APPROVAL_TIME : FIGURES_TIME);
+    bool is_silent = !room.asking && room.figures.asked != room.books.figures_asked;
+    uint64_t patience = bytes ? APPROVAL_TIME : FIGURES_TIME;
+    uint64_t deadline = clock_now() + (is_silent && room.connected ? WORN_PATIENCE : patience);
     while (room.asking)
         if (!thread_wait(&room.for_program, &room.lock, deadline))
             return false;
@@ -92,6 +96,16 @@ bool limit_approve(int gpu, uint64_t bytes)
         room.books.usage[gpu].approved += bytes;
     room_publish_and_unlock();
     return approved;
+}
+
+void limit_await_other_approvals(int gpu)
+{
+    uint64_t deadline = clock_now() + WORN_PATIENCE;
+    room_lock();
+    while (room.books.usage[gpu].approved > 0 &&
+           thread_wait(&room.for_program, &room.lock, deadline))
+        continue;
+    room_unlock();
 }
 
 void limit_refresh(void)

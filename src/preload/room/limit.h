@@ -23,6 +23,9 @@ uint64_t limit_largest_request(int gpu);
  */
 bool limit_approve(int gpu, uint64_t bytes);
 
+/* Waits a moment for other threads to use their approvals. */
+void limit_await_other_approvals(int gpu);
+
 /* Has the daemon measure this tenant now. */
 void limit_refresh(void);
 

@@ -11,7 +11,7 @@
 
 #include <stdio.h>
 
-#define RESEND_TIME (50 * MILLISECOND)
+#define RESEND_TIME (10 * MILLISECOND)
 #define LASTING_SPILL (5 * SECOND)
 
 atomic_bool room_exiting;
@@ -60,11 +60,11 @@ static void take_message(const struct wire_message *message)
         break;
     case WIRE_TERMS:
         room_take_terms(&message->as.terms);
-        room_attend(ROOM_SPILLING, room_spills_by_choice());
+        room_attend(GATE_SPILLING, room_spills_by_choice());
         pthread_cond_signal(&room.for_agent);
         break;
     case WIRE_PACE:
-        room_attend(ROOM_PACED, message->as.pace.on);
+        room_attend(GATE_PACED, message->as.pace.on);
         break;
     case WIRE_WATCH:
         room_take_watch(message->as.watch);
@@ -114,7 +114,8 @@ static bool find_task(struct room_task *task, const struct room_times *times, ui
     bool at_work = !room_exiting || room_is_waiting();
     bool runs = !room_exiting && !gate_is_closed();
     if (room.has_order) {
-        *task = (struct room_task){ROOM_ORDER, room.order, room.connection, 0};
+        *task = (struct room_task){
+            .kind = ROOM_ORDER, .order = room.order, .connection = room.connection};
         room.has_order = false;
     } else if (room.news && room_any_swapped() && at_work) {
         task->kind = ROOM_SWAP_IN;
@@ -126,7 +127,8 @@ static bool find_task(struct room_task *task, const struct room_times *times, ui
     } else if (room.watch.on && (room.watch.scans != room.books.scans_done ||
                                  (runs && is_due(times->survey_at, now, wake_at)))) {
         *task = (struct room_task){ROOM_SURVEY, .connection = room.connection,
-                                   .scans = room.watch.scans};
+                                   .scans = room.watch.scans,
+                                   .asked = room.watch.scans != room.books.scans_done};
     } else if (runs && room_spills_by_choice() && is_due(times->look_at, now, wake_at)) {
         task->kind = ROOM_LOOK;
     } else {

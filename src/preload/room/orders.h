@@ -24,6 +24,7 @@ struct room_task {
     struct wire_order order;
     unsigned connection;
     uint32_t scans; /* of a survey: the request that it answers */
+    bool asked;     /* and whether that is new */
 };
 
 /* No task of these kinds is given before its time, except a survey that the daemon asks for. */

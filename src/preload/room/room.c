@@ -14,7 +14,7 @@
 #define PROFILE_BYTES (sizeof(struct wire_usage) - offsetof(struct wire_usage, highest))
 
 struct room_state room = {.lock = PTHREAD_MUTEX_INITIALIZER};
-atomic_uint room_attention, room_watch;
+atomic_uint room_watch;
 
 uint64_t room_needed(int gpu)
 {
@@ -74,15 +74,18 @@ void room_new_ask(void)
 
 void room_attend(unsigned reason, bool on)
 {
-    if (on != ((room_attention & reason) != 0))
-        room_attention ^= reason;
+    if (on != ((gate.attention & reason) != 0))
+        gate.attention ^= reason;
 }
 
 void room_take_watch(struct wire_watch watch)
 {
     static unsigned watches;
-    if (!watch.on != !room.watch.on)
+    if (!watch.on != !room.watch.on) {
         room_watch = watch.on ? ++watches : 0;
+        room_attend(GATE_SURVEYED, false);
+    }
+    room.unsurveyed = watch.on && (room.unsurveyed || !room.watch.on);
     room.watch = watch;
     if (watch.on)
         return;
@@ -98,7 +101,7 @@ void room_lose_daemon(void)
     room.connected = false;
     room.unsent = false;
     room.has_order = false;
-    room_attend(ROOM_PACED, false);
+    room_attend(GATE_PACED, false);
     room_take_watch((struct wire_watch){0});
     room.connection++;
 }
@@ -114,7 +117,8 @@ static void update_flags(void)
     }
     room.books.flags = (waits ? WIRE_WAITING : 0U) | (room.claim.guess ? WIRE_GUESS : 0U) |
                        (waits && capture_any_open() ? WIRE_CAPTURING : 0U) |
-                       (room.changing > 0 || room.landing ? WIRE_CHANGING : 0U);
+                       (room.changing > 0 || room.landing ? WIRE_CHANGING : 0U) |
+                       (room.unsurveyed ? WIRE_UNSURVEYED : 0U);
 }
 
 void room_publish(void)
@@ -123,7 +127,7 @@ void room_publish(void)
     bool new_spill = !room.spilled_since && room_all_spilled() > 0;
     if (new_spill || room_all_spilled() == 0)
         room.spilled_since = new_spill ? clock_now() : 0;
-    room_attend(ROOM_SPILLING, room_spills_by_choice());
+    room_attend(GATE_SPILLING, room_spills_by_choice());
     if (room.connected) {
         enum link_result result = link_report(&room.books, device_count);
         for (int gpu = 0; result == LINK_SENT && gpu < device_count; gpu++)
@@ -160,11 +164,9 @@ uint64_t room_take(int gpu, uint64_t bytes, bool whole, uint64_t *approved)
         return 0;
     }
     room.books.gpus[gpu].resident += taken;
-    if (approved) {
-        uint64_t used = min_u64(*approved, taken);
-        room.books.usage[gpu].approved -= used;
-        *approved -= used;
-    }
+    uint64_t used = min_u64(*approved, taken);
+    room.books.usage[gpu].approved -= used;
+    *approved -= used;
     if (room_claim_is_mine())
         room_end_claim();
     room_publish_and_unlock();
@@ -179,6 +181,19 @@ bool room_take_for_swapped(int gpu, uint64_t bytes)
         room.books.gpus[gpu].resident += bytes;
         room.books.gpus[gpu].swapped -= bytes;
         room.landing = true;
+        room_publish();
+    }
+    room_unlock();
+    return fits;
+}
+
+bool room_take_for_spilled(int gpu, uint64_t bytes)
+{
+    room_lock();
+    bool fits = unused(gpu) >= bytes;
+    if (fits) {
+        room.books.gpus[gpu].resident += bytes;
+        room.books.gpus[gpu].spilled -= bytes;
         room_publish();
     }
     room_unlock();
@@ -269,6 +284,30 @@ void room_note_usage(int gpu, const struct wire_usage *usage)
         room_publish();
     }
     room_unlock();
+}
+
+void room_begin_survey(void)
+{
+    room_lock();
+    room_attend(GATE_SURVEYED, true);
+    if (!gate_is_empty())
+        room_attend(GATE_SURVEYED, false);
+    room_unlock();
+}
+
+void room_end_survey(void)
+{
+    room_lock();
+    room.unsurveyed &= !(gate.attention & GATE_SURVEYED);
+    room_unlock();
+}
+
+void room_note_call(void)
+{
+    room_lock();
+    room_attend(GATE_SURVEYED, false);
+    room.unsurveyed = room.watch.on;
+    room_publish_and_unlock();
 }
 
 struct wire_report room_books(void)

@@ -8,26 +8,19 @@
 
 #include <stdatomic.h>
 
-/* Reasons for a gated call to leave its shortest path. */
-enum room_attention {
-    ROOM_PACED = 1 << 0,    /* the daemon wants the queue of work kept short */
-    ROOM_SPILLING = 1 << 1, /* it holds more than the card, by its job's choice */
-};
-
-extern atomic_uint room_attention;
-
 /* Zero unless a profile is being taken. Each new watch has a new number. */
 extern atomic_uint room_watch;
 
 /*
  * Counts up to `bytes` of unused room as resident, and returns how much: all or nothing if `whole`.
- * Ends the caller's claim, and uses up as much of its `approved` bytes, if that is not NULL. Comes
+ * Ends the caller's claim, and uses up as much of its `approved` bytes. Comes
  * before the memory is made.
  */
 uint64_t room_take(int gpu, uint64_t bytes, bool whole, uint64_t *approved);
 
-/* The same for one swapped extent, all or nothing. Calls wait on until room_landed. */
+/* The same for one extent, all or nothing. For a swapped one, calls wait on until room_landed. */
 bool room_take_for_swapped(int gpu, uint64_t bytes);
+bool room_take_for_spilled(int gpu, uint64_t bytes);
 void room_take_to_spill(int gpu, uint64_t bytes);
 
 uint64_t room_unused(int gpu);
@@ -52,6 +45,11 @@ void room_trim(void);
 
 /* Replaces the profile's part of the usage. */
 void room_note_usage(int gpu, const struct wire_usage *usage);
+
+/* Around a survey, and for the first gated call after its beginning. */
+void room_begin_survey(void);
+void room_end_survey(void);
+void room_note_call(void);
 
 /* A copy of the books. */
 struct wire_report room_books(void);

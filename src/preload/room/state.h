@@ -40,6 +40,7 @@ struct room_state {
     unsigned helpless; /* counts the times that no daemon could be started */
     struct wire_terms terms;
     struct wire_watch watch;
+    bool unsurveyed;
 
     bool connected;
     bool unsent; /* the daemon has not seen the books as they are */

@@ -101,6 +101,16 @@ enum room_answer room_claim(int gpu, uint64_t bytes, bool guess, uint64_t *may_s
     return answer;
 }
 
+void room_claim_unused(int gpu)
+{
+    room_lock();
+    if (!room.claim.active) {
+        room.claim = (struct claim){true, true, pthread_self()};
+        room.books.gpus[gpu].growth = less_u64(room.books.gpus[gpu].room, room_needed(gpu));
+    }
+    room_publish_and_unlock();
+}
+
 void room_unclaim(void)
 {
     room_lock();

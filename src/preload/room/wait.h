@@ -18,3 +18,6 @@ enum room_answer {
  */
 enum room_answer room_claim(int gpu, uint64_t bytes, bool guess, uint64_t *may_spill);
 void room_unclaim(void);
+
+/* Claims what is there already, as for a guess, unless another thread has a claim. Never waits. */
+void room_claim_unused(int gpu);

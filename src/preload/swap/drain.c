@@ -129,10 +129,26 @@ CUresult drain(uint64_t deadline)
     return result;
 }
 
+bool drain_catch_up(uint64_t deadline)
+{
+    if (!drain_can_mark())
+        return true;
+    uint64_t since = clock_now();
+    marked = false;
+    capture_hold();
+    bool begun = !capture_any_open() && record_or_query(true, deadline) == CUDA_SUCCESS;
+    capture_let_go();
+    CUresult result = CUDA_ERROR_NOT_READY;
+    while (begun && (result = record_or_query(false, deadline)) == CUDA_ERROR_NOT_READY &&
+           !room_mood().ordered_out && pause_before(deadline, since))
+        continue;
+    return result == CUDA_SUCCESS;
+}
+
 uint64_t drain_idle_time(void)
 {
     uint64_t now = clock_now();
-    bool busy = !gate_is_empty() || less_u64(now, gate.last_left) < SHORTEST_PAUSE;
+    bool busy = !gate_is_empty() || less_u64(now, gate_last_left()) < SHORTEST_PAUSE;
     if (!busy) {
         capture_hold();
         /* A mere question must not start a synchronise, which holds captures back while it lasts.
@@ -143,7 +159,7 @@ uint64_t drain_idle_time(void)
     }
     if (busy)
         last_seen_busy = now;
-    return less_u64(now, max_u64(gate.last_left, last_seen_busy));
+    return less_u64(now, max_u64(gate_last_left(), last_seen_busy));
 }
 
 static bool may_use_any(const struct context *context, const struct allocation *freed)

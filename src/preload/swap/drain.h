@@ -9,6 +9,12 @@
  */
 CUresult drain(uint64_t deadline);
 
+/*
+ * Waits for the work that is queued now, with the gate open. False if that does not end, if an
+ * order to move comes, or if a capture is open. Before CUDA 12.5 it cannot tell, and says true.
+ */
+bool drain_catch_up(uint64_t deadline);
+
 /* Whether the driver can mark a point in all of a context's work: from CUDA 12.5. */
 bool drain_can_mark(void);
 

@@ -121,13 +121,29 @@ static enum level level_of(const struct extent *extent)
     return (enum level)(extent->heat.rank >> LEVEL_SHIFT);
 }
 
-enum heat_outcome heat_look(void)
+static bool is_misplaced(const struct plan *plan, int gpu)
+{
+    enum level hottest_spilled = IDLE, coldest_resident = IN_USE;
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct extent *extent = plan->extents[i];
+        if (extent->block->gpu != gpu || extent->block->fixed)
+            continue;
+        if (extent->place == SPILLED && level_of(extent) > hottest_spilled)
+            hottest_spilled = level_of(extent);
+        if (extent->place == RESIDENT && level_of(extent) < coldest_resident)
+            coldest_resident = level_of(extent);
+    }
+    return hottest_spilled > coldest_resident;
+}
+
+bool heat_look(void)
 {
     struct plan plan;
     if (!plan_mapped(NULL, &plan))
-        return HEAT_UNSETTLED;
+        return false;
     looks++;
-    CUresult result = scanner_run(&plan, &(struct scanning){STRIDE, false, any, take_sample});
+    CUresult result =
+        scanner_run(&plan, &(struct scanning){STRIDE, SCAN_KEPT_KEY, any, take_sample});
     if (result) {
         log_debug("no page scan to find the memory in use: %s", driver_error(result));
         unseen_at = looks;
@@ -135,11 +151,11 @@ enum heat_outcome heat_look(void)
     for (size_t i = 0; i < plan.count; i++)
         plan.extents[i]->heat.rank = 0;
     rank_all();
-    bool settled = true;
-    for (size_t i = 0; i < plan.count; i++)
-        settled &= plan.extents[i]->place == RESIDENT || level_of(plan.extents[i]) == IDLE;
+    bool misplaced = false;
+    for (int gpu = 0; gpu < device_count; gpu++)
+        misplaced |= is_misplaced(&plan, gpu);
     plan_free(&plan);
-    return settled ? HEAT_SETTLED : HEAT_UNSETTLED;
+    return misplaced;
 }
 
 /* Demotes from the end of `cold` until `hot` has room, if there is enough of a lower level. */

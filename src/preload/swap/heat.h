@@ -15,11 +15,11 @@ void heat_note_words(const void *words, size_t bytes);
 /* The program has started work whose arguments cannot be seen. Needs no lock. */
 void heat_note_unseen_work(void);
 
-enum heat_outcome {
-    HEAT_SETTLED, /* nothing that is in use is on the host */
-    HEAT_UNSETTLED,
-};
+/*
+ * Ranks the extents, and returns whether any should trade places. Needs the memory lock, and no
+ * capture open; the program may be running.
+ */
+bool heat_look(void);
 
-/* These need a drained tenant and the memory lock. The first ranks, and the second moves. */
-enum heat_outcome heat_look(void);
+/* Needs a drained tenant and the memory lock. */
 void heat_exchange(void);

@@ -34,7 +34,8 @@ void scan_plan(const struct plan *plan)
         extent->prints = NULL;
         extent->blank = false;
     }
-    CUresult result = scanner_run(plan, &(struct scanning){1, false, lacks_prints, take_prints});
+    CUresult result =
+        scanner_run(plan, &(struct scanning){1, SCAN_PASSING_KEY, lacks_prints, take_prints});
     if (result)
         log_info("no page scan, so everything is copied: %s", driver_error(result));
 }

@@ -105,21 +105,33 @@ CUresult scanner_load(int gpu, struct context **context)
     return result;
 }
 
-/* The key is on the card only meanwhile, so that a scan leaves the tenant's overhead as it was. */
+void scanner_keep_key(int gpu)
+{
+    struct context *context = context_any_on(gpu);
+    struct driver_thread before = driver_borrow_thread();
+    if (context && !context->scan_key && !DRIVER(cuCtxSetCurrent)(context->handle) &&
+        DRIVER(cuMemAlloc_v2)(&context->scan_key, SCAN_KEY_BYTES))
+        context->scan_key = 0;
+    driver_return_thread(before);
+}
+
 static CUresult begin(struct batch *batch, const struct extent *first)
 {
     CUresult result = scanner_load(first->block->gpu, &batch->context);
     if (result)
         return result;
-    if (batch->how->keyless) {
+    if (batch->how->key == SCAN_NO_KEY) {
         _Static_assert(SCAN_KEY_BYTES <= PAGE_BYTES, "any extent can stand in for the key");
         batch->key = extent_address(first);
         return CUDA_SUCCESS;
     }
-    if ((result = DRIVER(cuMemAlloc_v2)(&batch->key, SCAN_KEY_BYTES))) {
+    if (!(batch->key = batch->context->scan_key) &&
+        (result = DRIVER(cuMemAlloc_v2)(&batch->key, SCAN_KEY_BYTES))) {
         batch->key = 0;
         return result;
     }
+    if (batch->how->key == SCAN_KEPT_KEY)
+        batch->context->scan_key = batch->key;
     return DRIVER(cuMemcpyAsync)(batch->key, (CUdeviceptr)batch->context->scan_desk->key,
                                  SCAN_KEY_BYTES, batch->context->stream);
 }
@@ -173,7 +185,7 @@ static CUresult scan_gpu(const struct plan *plan, const struct scanning *how, in
     }
     if (!result && batch.patch_count > 0)
         result = run(&batch);
-    if (batch.key && !how->keyless)
+    if (batch.key && how->key == SCAN_PASSING_KEY && batch.key != batch.context->scan_key)
         DRIVER(cuMemFree_v2)(batch.key);
     free(batch.extents);
     return result;

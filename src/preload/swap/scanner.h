@@ -5,13 +5,16 @@
 #include "preload/swap/plan.h"
 #include "preload/swap/scan_kernel.h"
 
+/* Once the kernel is loaded, only the first kind waits for the program's work. */
+enum scan_key {
+    SCAN_PASSING_KEY, /* on the card only meanwhile; needs a drained tenant */
+    SCAN_KEPT_KEY,    /* stays, as a page of overhead */
+    SCAN_NO_KEY,      /* only `bits` of a print means anything */
+};
+
 struct scanning {
     size_t stride; /* 1: every patch */
-    /*
-     * Only `bits` of a print then means anything. Such a scan takes no device memory, and once the
-     * kernel is loaded it waits for no work of the program. Any other needs a drained tenant.
-     */
-    bool keyless;
+    enum scan_key key;
     bool (*wants)(const struct extent *extent);
     void (*take)(struct extent *extent, const struct scan_print *prints, size_t count);
 };
@@ -21,6 +24,9 @@ CUresult scanner_run(const struct plan *plan, const struct scanning *how);
 
 /* Loads the kernel, which may wait for the program's work. */
 CUresult scanner_load(int gpu, struct context **context);
+
+/* Makes the kept key now, so that a later scan does not change what the program is told is free. */
+void scanner_keep_key(int gpu);
 
 static inline size_t scan_patches(const struct extent *extent)
 {

@@ -64,14 +64,14 @@ CUresult spill_promote(struct extent *extent)
 {
     int gpu = extent->block->gpu;
     int64_t size = (int64_t)extent->size;
-    if (!room_take(gpu, extent->size, true, NULL))
+    if (!room_take_for_spilled(gpu, extent->size))
         return CUDA_ERROR_NOT_READY;
     CUresult result = relocate(extent, RESIDENT);
     if (result) {
-        room_note((struct room_change){.gpu = gpu, .resident = -size});
+        room_note((struct room_change){.gpu = gpu, .resident = -size, .spilled = size});
         room_give_back(gpu, UINT64_MAX);
     } else {
-        room_note((struct room_change){.gpu = gpu, .spilled = -size, .copied_in = extent->size});
+        room_note((struct room_change){.gpu = gpu, .copied_in = extent->size});
     }
     return result;
 }

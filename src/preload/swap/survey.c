@@ -19,9 +19,10 @@ static void take(struct extent *extent, const struct scan_print *prints, size_t 
 static void survey(struct block *only)
 {
     struct plan plan;
-    CUresult result = plan_mapped(only, &plan)
-                          ? scanner_run(&plan, &(struct scanning){1, true, is_open_question, take})
-                          : CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result =
+        plan_mapped(only, &plan)
+            ? scanner_run(&plan, &(struct scanning){1, SCAN_NO_KEY, is_open_question, take})
+            : CUDA_ERROR_OUT_OF_MEMORY;
     if (result)
         log_debug("no page scan for the profile: %s", driver_error(result));
     plan_free(&plan);

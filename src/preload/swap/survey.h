@@ -15,5 +15,5 @@ void survey_prepare(int gpu);
 /* False if all that is mapped is known to be written. */
 bool survey_has_work(void);
 
-/* The tenant is drained. */
+/* The program may be running: its memory is only read. No capture is open. */
 void survey_all(void);

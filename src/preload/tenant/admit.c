@@ -4,6 +4,7 @@
 #include "common/scale.h"
 #include "common/units.h"
 #include "preload/device.h"
+#include "preload/memory/usage.h"
 #include "preload/room/limit.h"
 #include "preload/room/room.h"
 #include "preload/swap/store.h"
@@ -40,7 +41,8 @@ static uint64_t guess(int gpu, unsigned tries)
 
 struct setbacks {
     unsigned refusals; /* by the driver, although there was room */
-    unsigned shorts;   /* verdicts to spill, after which it still did not fit */
+    unsigned unapproved;
+    unsigned shorts; /* verdicts to spill, after which it still did not fit */
 };
 
 /*
@@ -96,6 +98,17 @@ bool admit_approve(struct need *need)
     return need->approved > 0;
 }
 
+/* Another thread may be making the very slab that this one needs, so a first no is not the last. */
+static bool get_approval(struct need *need, struct setbacks *setbacks)
+{
+    if (admit_approve(need))
+        return true;
+    if (need->bytes > PAGE_BYTES || setbacks->unapproved++ > 0)
+        return false;
+    limit_await_other_approvals(need->gpu);
+    return true;
+}
+
 CUresult admit_allocation(admit_attempt *attempt, void *request)
 {
     struct need need = {0};
@@ -110,7 +123,7 @@ CUresult admit_allocation(admit_attempt *attempt, void *request)
             admit_leave_locked();
         }
     } while (result == CUDA_ERROR_OUT_OF_MEMORY && need.bytes > 0 &&
-             (need.unapproved ? admit_approve(&need) : get_room(&need, &setbacks)));
+             (need.unapproved ? get_approval(&need, &setbacks) : get_room(&need, &setbacks)));
     admit_give_up_approval(&need);
     room_unclaim();
     return result;
@@ -123,15 +136,20 @@ bool admit_again(struct retry *retry, CUresult result)
         tenant_mode == TENANT_SHARING && admit_find_gpu(&retry->gpu)) {
         uint64_t may_spill, bytes = guess(retry->gpu, retry->tries++);
         enum room_answer answer = room_claim(retry->gpu, bytes, true, &may_spill);
-        /* No neighbour has it to give. Claiming it again keeps the spill from coming back. */
-        bool spills = limit_allows_spill(retry->gpu) && gate_depth == 0;
-        if (spills && answer == ROOM_DENIED && agent_make_way(retry->gpu, bytes)) {
-            room_claim(retry->gpu, min_u64(bytes, room_unused(retry->gpu)), true, &may_spill);
-            return true;
+        if (answer != ROOM_GRANTED && limit_allows_spill(retry->gpu) && gate_depth == 0) {
+            room_unclaim(); /* a drain waits for a claim that was served */
+            if (agent_make_way(retry->gpu, bytes))
+                return true;
         }
-        retry->last = answer == ROOM_SHORT && !spills;
+        retry->last = answer == ROOM_SHORT;
         if (answer != ROOM_DENIED)
             return true;
+    }
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && room_watch && gate_depth == 0 &&
+        admit_find_gpu(&retry->gpu)) {
+        memory_lock();
+        usage_note_refusal(retry->gpu, 0);
+        memory_unlock();
     }
     if (retry->tries > 0) {
         room_unclaim();

@@ -9,6 +9,7 @@
 #include "preload/room/limit.h"
 #include "preload/room/orders.h"
 #include "preload/room/room.h"
+#include "preload/room/wait.h"
 #include "preload/settings.h"
 #include "preload/swap/drain.h"
 #include "preload/swap/in.h"
@@ -208,6 +209,14 @@ static void reconnect(struct agent *agent)
     agent->times.connect_at = clock_now() + CONNECT_PAUSE;
 }
 
+static void look(struct agent *agent)
+{
+    bool was_open = !gate_is_closed();
+    agent->times.look_at = chores_look();
+    if (was_open)
+        room_reopen();
+}
+
 static void *run(void *unused)
 {
     struct agent agent = {0};
@@ -228,9 +237,9 @@ static void *run(void *unused)
             if (task.kind == ROOM_ORDER)
                 carry_out(&agent, &task.order, &answer);
             else if (task.kind == ROOM_SURVEY)
-                agent.times.survey_at = chores_survey();
+                agent.times.survey_at = chores_survey(task.asked ? CHORES_ASKED : CHORES_PERIODIC);
             else if (task.kind == ROOM_LOOK)
-                agent.times.look_at = chores_look();
+                look(&agent);
             else
                 bring_back(&agent);
         }
@@ -273,20 +282,27 @@ static void stand_down(struct stand_in self)
     pthread_mutex_unlock(&mover);
 }
 
-void agent_survey(void)
+static void survey_now(enum chores_occasion occasion)
 {
     if (!room_watch || room_exiting)
         return;
     limit_refresh();
     struct stand_in self = stand_in();
-    chores_survey();
+    chores_survey(occasion);
     stand_down(self);
+}
+
+void agent_survey(void)
+{
+    survey_now(CHORES_BRIEF);
 }
 
 bool agent_make_way(int gpu, uint64_t bytes)
 {
     struct stand_in self = stand_in();
     bool moved = chores_make_way(gpu, bytes);
+    if (moved)
+        room_claim_unused(gpu); /* or the spill would come straight back */
     stand_down(self);
     return moved;
 }
@@ -295,7 +311,7 @@ static atomic_bool surveyed_at_exit;
 
 static void *survey_at_exit(void *unused)
 {
-    agent_survey();
+    survey_now(CHORES_ASKED);
     surveyed_at_exit = true;
     return unused;
 }

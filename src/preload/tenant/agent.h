@@ -16,5 +16,8 @@ CUresult agent_merge(CUmemGenericAllocationHandle handle);
 /* If a profile is being taken: brings its figures up to date, before they are lost. */
 void agent_survey(void);
 
-/* Spills `bytes` of the tenant's own, for the driver. Returns whether that has freed any. */
+/*
+ * Spills the tenant's own memory until `bytes` are unused, and claims them for the driver. Returns
+ * whether that has freed any.
+ */
 bool agent_make_way(int gpu, uint64_t bytes);

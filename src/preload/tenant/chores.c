@@ -13,38 +13,65 @@
 /* Well short of the silence after which the daemon takes a tenant for stuck. */
 #define DRAIN_TIME (2 * SECOND)
 
-#define SURVEY_PERIOD (250 * MILLISECOND)
+#define SURVEY_PERIOD (100 * MILLISECOND)
 #define LOOK_PERIOD (500 * MILLISECOND)
 
-/* The pause after a chore, as a multiple of the time that it took. */
-#define AFTER_SURVEY 50
-#define AFTER_SETTLED_LOOK 100
-#define AFTER_UNSETTLED_LOOK 20
-#define AFTER_FAILED_DRAIN 10
+/* Scans take one part in so many of the program's time, and surveys a fixed amount more. */
+#define SURVEY_PART 50
+#define LOOK_PART 50
+#define SURVEY_ALLOWANCE (500 * MILLISECOND)
 
-static uint64_t next_time(uint64_t cost, unsigned multiple, uint64_t period)
+#define AFTER_FAILURE (5 * SECOND)
+
+/* Loading the scan's kernel must not meet a capture. */
+static bool lock_to_scan(void)
 {
-    return clock_now() + max_u64(cost * multiple, period);
+    capture_hold();
+    bool clear = !capture_any_open();
+    if (clear)
+        memory_lock();
+    else
+        capture_let_go();
+    return clear;
 }
 
-uint64_t chores_survey(void)
+static void unlock_after_scanning(void)
 {
-    static uint32_t calls;
-    static unsigned watch;
-    uint64_t began = clock_now();
-    memory_lock();
-    bool wanted = (calls != gate_calls() || watch != room_watch) && survey_has_work();
     memory_unlock();
-    bool drained = wanted && drain(began + DRAIN_TIME) == CUDA_SUCCESS;
+    capture_let_go();
+}
+
+/* Returns the time that the scan took. */
+static uint64_t survey(uint64_t patience)
+{
     memory_lock();
-    if (drained) {
-        calls = gate_calls();
-        watch = room_watch;
-        survey_all();
+    bool has_work = survey_has_work();
+    memory_unlock();
+    room_begin_survey();
+    if (has_work && !(drain_catch_up(clock_now() + patience) && lock_to_scan())) {
+        room_note_call();
+        return 0;
     }
+    uint64_t began = clock_now();
+    if (has_work) {
+        survey_all();
+        unlock_after_scanning();
+    }
+    room_end_survey();
+    return clock_now() - began;
+}
+
+uint64_t chores_survey(enum chores_occasion occasion)
+{
+    static uint64_t paid_until;
+    bool is_fresh = occasion == CHORES_PERIODIC && (gate.attention & GATE_SURVEYED);
+    uint64_t cost = is_fresh ? 0 : survey(occasion == CHORES_BRIEF ? SURVEY_PERIOD : DRAIN_TIME);
+    memory_lock();
     usage_publish();
     memory_unlock();
-    return next_time(wanted ? clock_now() - began : 0, AFTER_SURVEY, SURVEY_PERIOD);
+    uint64_t now = clock_now();
+    paid_until = max_u64(paid_until, now) + cost * SURVEY_PART;
+    return max_u64(now + SURVEY_PERIOD, less_u64(paid_until, SURVEY_ALLOWANCE * SURVEY_PART));
 }
 
 static void lock_to_move(void)
@@ -62,22 +89,25 @@ static void unlock_after_moving(void)
 uint64_t chores_look(void)
 {
     static uint32_t calls;
-    if (calls == gate_calls())
-        return next_time(0, 0, LOOK_PERIOD);
-    if (drain(clock_now() + DRAIN_TIME) != CUDA_SUCCESS)
-        return next_time(DRAIN_TIME, AFTER_FAILED_DRAIN, 0);
+    /* An older driver's drain would hold captures back for as long as a kernel runs. */
+    if (!drain_can_mark())
+        return NEVER;
+    if (calls == gate_calls() || !drain_catch_up(clock_now() + DRAIN_TIME) || !lock_to_scan())
+        return clock_now() + LOOK_PERIOD;
     calls = gate_calls();
-    arguments_renew_budget();
-
-    /* The drain is not counted, since the GPU works meanwhile; nor are the moves, which pay. */
     uint64_t began = clock_now();
+    bool misplaced = heat_look();
+    unlock_after_scanning();
+    arguments_renew_budget();
+    uint64_t pause = max_u64((clock_now() - began) * LOOK_PART, LOOK_PERIOD);
+    if (!misplaced)
+        return clock_now() + pause;
+    if (drain(clock_now() + DRAIN_TIME) != CUDA_SUCCESS)
+        return clock_now() + AFTER_FAILURE;
     lock_to_move();
-    bool settled = heat_look() == HEAT_SETTLED;
-    uint64_t cost = clock_now() - began;
-    if (!settled)
-        heat_exchange();
+    heat_exchange();
     unlock_after_moving();
-    return next_time(cost, settled ? AFTER_SETTLED_LOOK : AFTER_UNSETTLED_LOOK, LOOK_PERIOD);
+    return clock_now() + pause;
 }
 
 bool chores_make_way(int gpu, uint64_t bytes)
@@ -85,7 +115,7 @@ bool chores_make_way(int gpu, uint64_t bytes)
     if (capture_any_open() || drain(clock_now() + 4 * DRAIN_TIME) != CUDA_SUCCESS)
         return false;
     lock_to_move();
-    bool moved = spill_make_way(gpu, bytes);
+    bool moved = spill_make_way(gpu, less_u64(bytes, room_unused(gpu)));
     unlock_after_moving();
     return moved;
 }

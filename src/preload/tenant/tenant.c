@@ -21,7 +21,7 @@ _Atomic enum tenant_mode tenant_mode;
 static void after_fork_in_child(void)
 {
     tenant_mode = TENANT_UNSHARED;
-    room_attention = room_watch = 0;
+    gate.attention = room_watch = 0;
     gate_open();
     link_abandon();
     disk_abandon();
@@ -56,6 +56,7 @@ static const char *join(char error[LINK_ERROR_SIZE])
                      devices[gpu].mappable ? "the daemon does not manage it"
                                            : "it cannot map memory in 2 MiB pages");
     }
+    gate_init();
     room_init(&hello->terms);
     survey_init();
     return room_attach() && agent_start() ? NULL : "cannot start a thread";
