@@ -59,3 +59,19 @@ ptrdiff_t wire_decode(const uint8_t *bytes, size_t size, struct wire_message *me
     memcpy(&message->as, bytes + sizeof(header), min_u64(header.length, sizeof(message->as)));
     return make_safe(message) ? (ptrdiff_t)(sizeof(header) + header.length) : -1;
 }
+
+const char *wire_anchor_text(uint32_t anchor)
+{
+    switch (anchor) {
+    case WIRE_NO_ANCHOR:
+        return NULL;
+    case WIRE_ANCHOR_SHARED:
+        return "it has exported or imported GPU memory or events";
+    case WIRE_ANCHOR_MANAGED:
+        return "it has managed memory";
+    case WIRE_ANCHOR_ON_HOST:
+        return "it has spilled memory, or GPU addresses that are backed by host RAM";
+    default:
+        return "it has memory that the driver cannot restore";
+    }
+}

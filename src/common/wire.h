@@ -12,7 +12,8 @@
  * A process that uses only NVML is no tenant. It sends a query in place of a hello, and gets one
  * answer.
  *
- * Arrays of GPUs are indexed as the hello lists them: by the tenant's own CUDA ordinals.
+ * Arrays of GPUs are indexed as the hello lists them. That is by the tenant's CUDA ordinals until
+ * it moves; then its memory shows under the new card's index.
  */
 #pragma once
 
@@ -72,6 +73,7 @@ struct wire_terms {
     uint32_t paused;          /* of this tenant; the rest is its job's */
     uint32_t revision;        /* zero from the environment; within a job, the highest counts */
     struct wire_limit memory; /* zero: the card */
+    uint64_t park_after;      /* nanoseconds; zero: never */
 };
 
 /* Off at the start of each connection. */
@@ -94,6 +96,12 @@ struct wire_hello {
     uint8_t uuids[MAX_GPUS][WIRE_UUID_SIZE];
     uint32_t pid; /* in its own namespace, as its neighbours there know it */
     struct wire_terms terms;
+    uint32_t abilities;
+};
+
+enum wire_ability {
+    WIRE_CAN_PARK = 1 << 0, /* its driver has the checkpoint calls */
+    WIRE_CAN_MOVE = 1 << 1, /* and restores onto another GPU */
 };
 
 struct wire_welcome {
@@ -122,6 +130,13 @@ struct wire_usage {
     uint64_t asking;   /* to be approved by the figures that it has asked for */
     uint64_t unlisted; /* such as the program's managed memory: the driver lists it for nobody */
 
+    /*
+     * While it is parked: the room that it needs for its contexts to come back, on top of
+     * `swapped`. It gives that room up as they do. A restore onto a full card loses the contexts
+     * for good, so it waits for all of this room, whatever the verdict.
+     */
+    uint64_t parked;
+
     /* The rest is zero unless it is watched. */
     uint64_t highest;   /* the most that was allocated since the last report that was sent */
     uint64_t requested; /* the part of the allocated that the program asked for and still uses */
@@ -148,6 +163,18 @@ enum wire_flag {
     WIRE_CHANGING = 1 << 3,
     /* It is watched, and may have written more since its last scan. */
     WIRE_UNSURVEYED = 1 << 4,
+    /* It holds nothing on any GPU, not even a context. */
+    WIRE_PARKED = 1 << 5,
+    /* From an order to move until it runs again, there or where it was. It waits by itself. */
+    WIRE_MOVING = 1 << 6,
+};
+
+/* Why a tenant cannot be parked or moved as it is now. */
+enum wire_anchor {
+    WIRE_NO_ANCHOR,
+    WIRE_ANCHOR_SHARED,  /* memory or events that are shared with another process or device */
+    WIRE_ANCHOR_MANAGED, /* the program's own managed memory */
+    WIRE_ANCHOR_ON_HOST, /* spilled extents, or the program's own handles in host memory */
 };
 
 enum wire_outcome {
@@ -180,6 +207,9 @@ struct wire_report {
     char detail[WIRE_TEXT_SIZE];
     /* The latest processes whose memory it has opened, by the pids of their hellos; else zero. */
     uint32_t sharers[WIRE_SHARERS];
+    uint32_t anchor;
+    uint32_t moves, failed_moves; /* `detail` says why the last one failed */
+    uint32_t unused;
     struct wire_usage usage[MAX_GPUS];
 };
 
@@ -232,12 +262,24 @@ enum wire_order_kind {
     WIRE_PREPARE,
 };
 
+/* What follows an eviction of everything. If only that succeeds, it is done, and `detail` says why.
+ */
+enum wire_sequel {
+    WIRE_NO_SEQUEL,
+    WIRE_THEN_PARK,
+    WIRE_THEN_MOVE, /* park, and come back with the GPUs `from` and `to` exchanged; they may be one
+                     */
+};
+
 struct wire_order {
     uint32_t serial; /* never zero */
     uint32_t kind;
     uint64_t deadline;   /* nanoseconds that the drain may take */
     uint64_t host_bytes; /* the most new RAM that an eviction may take */
     uint64_t bytes[MAX_GPUS];
+    uint32_t sequel;
+    uint16_t from, to;
+    uint64_t overhead[MAX_GPUS]; /* for a sequel: no less than its contexts take */
 };
 
 /* The program is told that `limit` - `charged` - its own extents is free. */
@@ -248,6 +290,8 @@ struct wire_figures {
         uint64_t limit;   /* the job's, and unless that asks to spill, at most what the card has */
         uint64_t charged; /* its own overhead, and all that the other tenants of its job hold */
     } gpus[MAX_GPUS];
+    uint32_t
+        guarded; /* GPUs to which a parked tenant may return: claim room before making a context */
 };
 
 struct wire_query {
@@ -298,3 +342,6 @@ size_t wire_encode(uint8_t *out, enum wire_type type, const void *payload, size_
  * they are no message. Texts come back terminated and counts bounded; other values are unchecked.
  */
 ptrdiff_t wire_decode(const uint8_t *bytes, size_t size, struct wire_message *message);
+
+/* For the user, as in "it cannot be parked: ...". NULL for none. */
+const char *wire_anchor_text(uint32_t anchor);

@@ -305,6 +305,11 @@ void control_note_eviction(const struct tenant *tenant, uint64_t moved, const ch
     json_decref(result);
 }
 
+void control_note_move(const struct tenant *tenant, const char *error)
+{
+    (void)tenant, (void)error;
+}
+
 void control_note_departure(const struct tenant *tenant)
 {
     end_eviction(tenant, NULL, NULL);

@@ -21,3 +21,4 @@ uint64_t control_answer(void);
 
 void control_note_eviction(const struct tenant *tenant, uint64_t moved, const char *error);
 void control_note_departure(const struct tenant *tenant);
+void control_note_move(const struct tenant *tenant, const char *error);

@@ -94,6 +94,15 @@ static bool measure_contexts(struct tenant *tenant)
     return true;
 }
 
+static bool is_guarded(unsigned gpu)
+{
+    const struct tenant *tenant;
+    TAILQ_FOREACH (tenant, &tenants, link)
+        if (tenant->report.usage[gpu].parked)
+            return true;
+    return false;
+}
+
 static void send_figures(struct tenant *tenant)
 {
     struct wire_figures figures = {.asked = tenant->figures_sampled};
@@ -103,6 +112,7 @@ static void send_figures(struct tenant *tenant)
         uint64_t mates = use_of_mates(tenant, gpu);
         uint64_t own_limit =
             terms_memory_bytes(tenant->terms.memory, policy_capacity(daemon_policy, gpu));
+        figures.guarded |= is_guarded(gpu) ? 1U << ordinal : 0;
         figures.gpus[ordinal].limit = limit_of(tenant, gpu);
         figures.gpus[ordinal].charged = overhead_of(tenant, gpu) + mates;
         if (terms_is_limit(tenant->terms.memory) &&

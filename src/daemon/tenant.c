@@ -73,6 +73,9 @@ static void send_order(void *owner, const struct wire_order *order)
     const struct tenant *tenant = owner;
     struct wire_order own = *order;
     uint64_t bytes = to_ordinals(tenant, own.bytes, order->bytes);
+    to_ordinals(tenant, own.overhead, order->overhead);
+    own.from = tenant->ordinals[order->from];
+    own.to = tenant->ordinals[order->to];
     tenant_send_message(tenant->client, WIRE_ORDER, &own, sizeof(own));
     if (order->kind != WIRE_PROBE)
         log_debug("pid %d: order to %s %s", tenant->client->peer.pid, names[order->kind],
@@ -82,6 +85,11 @@ static void send_order(void *owner, const struct wire_order *order)
 static void on_evicted(void *owner, uint64_t moved, const char *error)
 {
     control_note_eviction(owner, moved, error);
+}
+
+static void on_moved(void *owner, const char *error)
+{
+    control_note_move(owner, error);
 }
 
 static uint64_t host_spare(void *owner)
@@ -106,8 +114,8 @@ void tenant_send_watch(struct tenant *tenant, struct wire_watch watch)
     tenant_send_message(tenant->client, WIRE_WATCH, &watch, sizeof(watch));
 }
 
-const struct policy_outlet tenant_outlet = {send_grant, send_verdict, send_order,
-                                            on_evicted, host_spare,   send_pace};
+const struct policy_outlet tenant_outlet = {send_grant, send_verdict, send_order, on_evicted,
+                                            host_spare, send_pace,    on_moved};
 
 bool tenant_same_job(const struct tenant *a, const struct tenant *b)
 {
@@ -197,6 +205,7 @@ static void greet(struct client *client, const struct wire_hello *hello)
     if (tenant) {
         tenant->client = client;
         tenant->own_pid = hello->pid;
+        tenant->abilities = hello->abilities;
         drop_earlier_link(tenant);
         name_job(tenant, hello);
         welcome.managed = match_gpus(tenant, hello);
@@ -210,6 +219,7 @@ static void greet(struct client *client, const struct wire_hello *hello)
         refuse(client, "the daemon is out of memory");
         return;
     }
+    policy_set_abilities(tenant->books, tenant->abilities);
     client->state = tenant;
     TAILQ_INSERT_TAIL(&tenants, tenant, link);
     client_introduce(client);

@@ -14,6 +14,7 @@ struct tenant {
     bool has_own_job_id; /* else it is made from a number that may be used again */
     uint64_t job_number; /* equal within a job */
     struct wire_terms terms;
+    uint32_t abilities;
     uint32_t gpus;              /* the ledgers that it sees */
     uint8_t ordinals[MAX_GPUS]; /* its own number for each of those */
     struct wire_report report;  /* the last one, indexed by ledger */

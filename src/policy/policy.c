@@ -74,6 +74,16 @@ void policy_set_terms(struct policy *policy, struct policy_tenant *tenant, uint6
     share_enrol(policy, tenant->gang);
 }
 
+void policy_set_abilities(struct policy_tenant *tenant, uint32_t abilities)
+{
+    tenant->abilities = abilities;
+}
+
+void policy_set_chip(struct policy *policy, unsigned gpu, uint64_t chip)
+{
+    policy->ledgers[gpu].chip = chip;
+}
+
 /* Done here, so that a decision allocates nothing and cannot fail. */
 static bool reserve_scratch(struct policy *policy)
 {

@@ -37,6 +37,8 @@ struct policy_outlet {
     uint64_t (*host_spare)(void *owner);
     /* Whether it should keep its queue of work short. Called on changes only; may be NULL. */
     void (*pace)(void *owner, bool on);
+    /* Ends a policy_move. `error` is NULL if it runs on the target. May be NULL. */
+    void (*moved)(void *owner, const char *error);
 };
 
 struct policy_settings {
@@ -68,6 +70,7 @@ struct policy_tenant *policy_join(struct policy *policy, void *owner, uint64_t i
  */
 void policy_set_terms(struct policy *policy, struct policy_tenant *tenant, uint64_t user,
                       uint64_t job, const struct wire_terms *terms, uint64_t now);
+void policy_set_abilities(struct policy_tenant *tenant, uint32_t abilities);
 void policy_join_gangs(struct policy *policy, struct policy_tenant *a, struct policy_tenant *b);
 void policy_leave(struct policy *policy, struct policy_tenant *tenant, uint64_t now);
 
@@ -77,6 +80,16 @@ bool policy_report(struct policy *policy, struct policy_tenant *tenant,
 
 /* Starts to move out all that can move. Ends in one call of `evicted`, unless the tenant leaves. */
 void policy_evict(struct policy_tenant *tenant, uint64_t now);
+
+/* Only GPUs with the same `chip` can take over each other's tenants. All start with zero. */
+void policy_set_chip(struct policy *policy, unsigned gpu, uint64_t chip);
+
+/* NULL, or a static text that says why it cannot be moved to that GPU now. */
+const char *policy_why_not_move(const struct policy *policy, const struct policy_tenant *tenant,
+                                unsigned to);
+
+/* Starts a move that policy_why_not_move allows. Ends in one call of `moved`, unless it leaves. */
+void policy_move(struct policy *policy, struct policy_tenant *tenant, unsigned to, uint64_t now);
 
 /* Asks the running tenants whether they are idle, for policy_view. */
 void policy_probe(struct policy *policy, uint64_t now);

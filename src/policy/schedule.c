@@ -157,6 +157,7 @@ struct policy_next policy_decide(struct policy *policy, uint64_t now)
     }
     TAILQ_FOREACH (gang, &policy->gangs, in_policy)
         orders_follow_up(policy, gang, still_wanted);
+    balance_decide(policy);
     upkeep_pace(policy);
     upkeep_copies(policy, policy->contested);
     if (still_wanted)

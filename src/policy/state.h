@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/scale.h"
+#include "policy/balance.h"
 #include "policy/policy.h"
 
 #include <sys/queue.h>
@@ -84,6 +85,8 @@ struct policy_tenant {
     struct gang *gang;
     void *owner;
     uint32_t visible;
+    uint32_t abilities;
+    struct balance_tenant balance;
     uint32_t used; /* GPUs where it has ever held or wanted anything */
 
     bool reported;
@@ -213,7 +216,7 @@ struct gang {
 
 /* Device memory that no tenant accounts for is foreign, lingering or unsettled. None is free. */
 struct ledger {
-    uint64_t total, capacity;
+    uint64_t total, capacity, chip;
     uint64_t foreign, reserve;
     uint64_t margin;    /* kept free for the driver */
     uint64_t lingering; /* of tenants that left; it will come free */
@@ -248,6 +251,7 @@ struct policy {
     size_t tenant_count, capacity;
     struct gang **queue, **candidates; /* scratch, each of `capacity` */
     struct ledger ledgers[MAX_GPUS];
+    struct balance balance;
 };
 
 static inline void policy_wake_at(struct policy *policy, uint64_t time)

@@ -1,0 +1,6 @@
+#include "policy/state.h"
+
+void balance_decide(struct policy *policy)
+{
+    (void)policy;
+}

@@ -1,0 +1,15 @@
+/* Moves a tenant from a GPU where it takes turns to one that has room. */
+#pragma once
+
+#include "policy/policy.h"
+
+struct balance {
+    bool on;
+};
+
+struct balance_tenant {
+    uint64_t moved_at;
+};
+
+/* At the end of each decision. */
+void balance_decide(struct policy *policy);
