@@ -1,6 +1,7 @@
 #include "cli/field.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #define UNKNOWN "unknown"
 
@@ -53,4 +54,11 @@ const json_t *field_find(const json_t *list, const char *key, const json_t *valu
             return item;
     }
     return NULL;
+}
+
+bool field_is_plain_word(const char *word, size_t length)
+{
+    static const char plain[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=.,:/@%";
+    return length && strspn(word, plain) == length;
 }

@@ -11,6 +11,9 @@ struct units_text field_size(const json_t *object, const char *key);
 /* Less than a millisecond reads as zero. */
 struct units_text field_seconds(const json_t *object, const char *key);
 
+/* Whether a shell would take the word as it is, without quotes. */
+bool field_is_plain_word(const char *word, size_t length);
+
 /* A member in seconds, or NEVER if it is unknown. */
 uint64_t field_nanoseconds(const json_t *object, const char *key);
 

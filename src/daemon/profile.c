@@ -21,6 +21,7 @@ struct member {
     LIST_ENTRY(member) link;
     struct tenant *tenant;
     uint64_t scan_asked_at;
+    uint64_t evictions, waited; /* as last reported */
     struct tally_share shares[MAX_GPUS];
 };
 
@@ -41,6 +42,7 @@ struct profile {
     bool news, ended;
     LIST_HEAD(, member) members;
     unsigned arrivals;
+    uint64_t evictions, waited;
     struct tally tallies[MAX_GPUS];
 
     /* Since the last line. Past the most, only each GPU's highest and latest are kept. */
@@ -103,6 +105,9 @@ static void record(struct profile *profile, unsigned gpu)
     tally->used = profile->news = true;
     tally->most_overhead = max_u64(tally->most_overhead, moment.level.overhead);
     tally->most_spilled = max_u64(tally->most_spilled, moment.level.spilled);
+    const struct member *member;
+    LIST_FOREACH (member, &profile->members, link)
+        tally->most_of_one = max_u64(tally->most_of_one, tally_total(&member->shares[gpu].now));
     if (total > tally->peak)
         take_peak(profile, gpu, total);
 
@@ -134,6 +139,10 @@ static void note_refusals(struct profile *profile, struct member *member, unsign
 static void update(struct profile *profile, struct member *member, bool new_report)
 {
     const struct tenant *tenant = member->tenant;
+    profile->evictions += less_u64(tenant->report.evictions, member->evictions);
+    profile->waited += less_u64(tenant->report.waited, member->waited);
+    member->evictions = tenant->report.evictions;
+    member->waited = tenant->report.waited;
     for (EACH_GPU(gpu, tenant->gpus)) {
         struct tally_share *share = &member->shares[gpu];
         struct tally_level known = share->at_peak;
@@ -169,6 +178,8 @@ static void admit(struct profile *profile, struct tenant *tenant)
         return;
     }
     member->tenant = tenant;
+    member->evictions = tenant->report.evictions;
+    member->waited = tenant->report.waited;
     LIST_INSERT_HEAD(&profile->members, member, link);
     memcpy(profile->job_name, tenant->job_name, WIRE_NAME_SIZE);
     profile->arrivals++;
@@ -287,6 +298,7 @@ void profile_note_departure(struct tenant *tenant)
         update(profile, member, false);
         LIST_REMOVE(member, link);
         for (EACH_GPU(gpu, tenant->gpus)) {
+            tally_abandon(&member->shares[gpu], tenant);
             tally_add(&profile->tallies[gpu].peak_of_departed, &member->shares[gpu].at_peak);
             record(profile, gpu);
         }
@@ -360,12 +372,14 @@ static void send_line(struct profile *profile)
     LIST_FOREACH (member, &profile->members, link)
         json_array_append_new(pids, status_pid(member->tenant));
     control_send(profile->client, true,
-                 json_pack("{sf ss ss sb si so so so sb}", "seconds",
+                 json_pack("{sf ss ss sb si sI sf so so so sb}", "seconds",
                            (double)(clock_now() - profile->began) / (double)SECOND, "job_id",
                            profile->job_id, "job", profile->job_name, "whole_job",
-                           profile->whole_job, "arrivals", (int)profile->arrivals, "pids", pids,
-                           "gpus", describe_gpus(profile), "moments", take_moments(profile),
-                           "ended", profile->ended));
+                           profile->whole_job, "arrivals", (int)profile->arrivals, "evictions",
+                           (json_int_t)min_u64(profile->evictions, INT32_MAX), "waited_seconds",
+                           (double)profile->waited / (double)SECOND, "pids", pids, "gpus",
+                           describe_gpus(profile), "moments", take_moments(profile), "ended",
+                           profile->ended));
     profile->news = false;
 }
 
@@ -378,6 +392,15 @@ static bool is_over(const struct profile *profile)
         if (member->tenant->report.scans_done != member->tenant->watch.scans)
             return clock_now() >= profile->finish_by;
     return true;
+}
+
+static void abandon_late_scans(struct profile *profile)
+{
+    struct member *member;
+    LIST_FOREACH (member, &profile->members, link)
+        for (EACH_GPU(gpu, member->tenant->gpus))
+            if (member->tenant->report.scans_done != member->tenant->watch.scans)
+                tally_abandon(&member->shares[gpu], member->tenant);
 }
 
 static void ask_for_wanted_scans(struct profile *profile)
@@ -402,6 +425,8 @@ uint64_t profile_send(void)
         if (ticked)
             ask_for_wanted_scans(profile);
         profile->ended = is_over(profile);
+        if (profile->ended)
+            abandon_late_scans(profile);
         /* A reader that is stopped gets the highest moment of all that it missed. */
         if (profile->ended || (ticked && profile->news && !client_is_behind(profile->client)))
             send_line(profile);

@@ -11,10 +11,12 @@ void tally_add(struct tally_level *sum, const struct tally_level *level)
     sum->requested += level->requested;
     sum->written += level->written;
     sum->unscanned += level->unscanned;
+    sum->blank += level->blank;
     sum->unlisted += level->unlisted;
     sum->spilled += level->spilled;
     sum->estimated += level->estimated;
     sum->unsplit += level->unsplit;
+    sum->abrupt += level->abrupt;
 }
 
 /* Nothing has checked a report's usage. */
@@ -63,6 +65,9 @@ struct tally_level tally_read(const struct tenant *tenant, unsigned gpu, bool hi
         split(&level, usage->peak_requested, usage->peak_written, usage->unscanned);
     else
         split(&level, bounded(usage->requested) + (extents - now), usage->written, extents);
+    if (usage->peak && !(tenant->report.flags & WIRE_UNSURVEYED))
+        level.blank =
+            less_u64(level.requested - level.written - level.unlisted, bounded(usage->unscanned));
     return level;
 }
 
@@ -85,6 +90,14 @@ void tally_refine(struct tally_share *share, const struct tenant *tenant, unsign
     }
 }
 
+void tally_abandon(struct tally_share *share, const struct tenant *tenant)
+{
+    if (!(tenant->report.flags & WIRE_UNSURVEYED))
+        return;
+    share->at_peak.unscanned = share->at_peak.requested - share->at_peak.written;
+    share->at_peak.abrupt = 1;
+}
+
 bool tally_wants_scan(const struct tally_share *share, const struct tenant *tenant, unsigned gpu)
 {
     return share->held && !share->asked && share->at_peak.unscanned > share->at_peak.unlisted &&
@@ -99,19 +112,22 @@ static double seconds(uint64_t at, uint64_t began)
 json_t *tally_describe_moment(const struct tally_level *level, unsigned gpu, uint64_t at,
                               uint64_t began)
 {
-    return json_pack("{sf si sI so sI sI sI}", "seconds", seconds(at, began), "gpu",
+    return json_pack("{sf si sI so sI sI sI sI}", "seconds", seconds(at, began), "gpu",
                      (int)gpus_device(gpu)->index, "overhead_bytes", (json_int_t)level->overhead,
                      "context_bytes",
                      level->unsplit ? json_null() : json_integer((json_int_t)level->context),
                      "allocated_bytes", (json_int_t)level->allocated, "requested_bytes",
-                     (json_int_t)level->requested, "written_bytes", (json_int_t)level->written);
+                     (json_int_t)level->requested, "written_bytes", (json_int_t)level->written,
+                     "never_written_bytes", (json_int_t)level->blank);
 }
 
 static json_t *describe_refusal(const struct tally *tally, uint64_t began)
 {
     if (!tally->refusals)
         return json_null();
-    return json_pack("{sI sf sI sI}", "bytes", (json_int_t)min_u64(tally->refused, INT64_MAX),
+    return json_pack("{so sf sI sI}", "bytes",
+                     tally->refused ? json_integer((json_int_t)min_u64(tally->refused, INT64_MAX))
+                                    : json_null(),
                      "at_seconds", seconds(tally->refused_at, began), "count",
                      (json_int_t)min_u64(tally->refusals, INT32_MAX), "held_bytes",
                      (json_int_t)tally->refused_held);
@@ -120,21 +136,25 @@ static json_t *describe_refusal(const struct tally *tally, uint64_t began)
 json_t *tally_describe(const struct tally *tally, const struct tally_level *peak, unsigned gpu,
                        uint64_t began)
 {
-    json_t *moment = tally_describe_moment(peak, gpu, tally->peak_at, began);
-    json_object_update_new(
-        moment, json_pack("{sI sI sb sI sI}", "unscanned_bytes", (json_int_t)peak->unscanned,
-                          "unlisted_bytes", (json_int_t)peak->unlisted, "estimated",
-                          peak->estimated > 0, "foreign_bytes", (json_int_t)tally->foreign,
-                          "available_bytes", (json_int_t)tally->available));
+    struct tally_level refined = *peak;
+    refined.blank = peak->requested - peak->written - peak->unscanned;
+    json_t *moment = tally_describe_moment(&refined, gpu, tally->peak_at, began);
+    json_object_update_new(moment, json_pack("{sb sI sI sb sI sI}", "abrupt", peak->abrupt > 0,
+                                             "unscanned_bytes", (json_int_t)peak->unscanned,
+                                             "unlisted_bytes", (json_int_t)peak->unlisted,
+                                             "estimated", peak->estimated > 0, "foreign_bytes",
+                                             (json_int_t)tally->foreign, "available_bytes",
+                                             (json_int_t)tally->available));
     json_t *card = gpus_describe(gpu, sample_memory(gpu), 0);
     json_object_del(card, "tenant_bytes");
     json_object_del(card, "foreign_bytes");
     json_object_del(card, "free_bytes");
     json_object_update_new(
-        card, json_pack("{so so sI sI so}", "peak", moment, "limit_bytes",
+        card, json_pack("{so so sI sI sI so}", "peak", moment, "limit_bytes",
                         tally->limit ? json_integer((json_int_t)tally->limit) : json_null(),
                         "most_overhead_bytes", (json_int_t)tally->most_overhead,
-                        "most_spilled_bytes", (json_int_t)tally->most_spilled, "failed_request",
+                        "most_of_one_bytes", (json_int_t)tally->most_of_one, "most_spilled_bytes",
+                        (json_int_t)tally->most_spilled, "failed_request",
                         describe_refusal(tally, began)));
     return card;
 }

@@ -9,9 +9,11 @@
 struct tally_level {
     uint64_t overhead, context;
     uint64_t allocated, requested, written, unscanned;
+    uint64_t blank;             /* a part of the requested that is known not to be written by now */
     uint64_t unlisted, spilled; /* parts of the allocated */
     uint64_t estimated;         /* tenants whose overhead the driver did not list */
     uint64_t unsplit;           /* tenants whose context was not measured when new */
+    uint64_t abrupt;            /* tenants that ended with work done since their last scan */
 };
 
 /* One tenant's part in a tally. */
@@ -28,7 +30,7 @@ struct tally {
     struct tally_level peak_of_departed;
     uint64_t peak, peak_at;
     uint64_t foreign, limit, available; /* at the peak; the limit is zero if there is none */
-    uint64_t most_overhead, most_spilled;
+    uint64_t most_overhead, most_spilled, most_of_one;
     uint64_t refusals, refused, refused_at, refused_held;
 };
 
@@ -44,6 +46,9 @@ struct tally_level tally_read(const struct tenant *tenant, unsigned gpu, bool hi
 
 /* Scans come after the peak, and tell what was written of the memory that it had then. */
 void tally_refine(struct tally_share *share, const struct tenant *tenant, unsigned gpu);
+
+/* No scan will come, so what it did since the last may have written any of the rest. */
+void tally_abandon(struct tally_share *share, const struct tenant *tenant);
 
 /* Whether only a scan on request can still tell that. */
 bool tally_wants_scan(const struct tally_share *share, const struct tenant *tenant, unsigned gpu);

@@ -86,7 +86,9 @@ def test_parts_that_cannot_be_told_apart_are_one():
     assert "includes 13 GiB that was not scanned" in text
     assert "the highest of 40 spikes" in text
     gpu |= {"written_bytes": None, "never_written_bytes": None}
-    assert "Allocated not scanned|13 GiB\nRounding" in Page(render(figures)).text
+    assert (
+        "Not scanned allocated, and perhaps written|13 GiB\nRounding" in Page(render(figures)).text
+    )
 
 
 @pytest.mark.parametrize(("count", "seconds", "charts"), [(0, 1, 0), (1, 0, 2), (1, 1e9, 2)])

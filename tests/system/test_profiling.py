@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import signal
 import socket
 import sys
@@ -39,6 +40,8 @@ class Profile(Workload):
         for i, gpu in enumerate(profile["gpus"]):
             totals = [sample["gpus"][i]["total_bytes"] for sample in profile["samples"]]
             assert max(totals) == gpu["peak_bytes"] >= gpu["steady_bytes"]
+        host = profile["host"]["peak_rss_bytes"] or 0
+        assert all((sample["host_rss_bytes"] or 0) <= host for sample in profile["samples"])
         return profile
 
     def gpu(self, status=0):
@@ -73,11 +76,12 @@ def test_the_parts_add_up_to_what_the_card_gave(machine):
     assert gpu["rounding_bytes"] >= MIB
     for key in "uuid", "total_bytes", "reserved_bytes", "foreign_bytes":
         assert gpu[key] == card[key]
-    for sample in profile["samples"]:
-        assert sum_of_parts(sample["gpus"][0]) == sample["gpus"][0]["total_bytes"]
+    for (level,) in (sample["gpus"] for sample in profile["samples"]):
+        assert sum_of_parts(level) + level["unscanned_bytes"] == level["total_bytes"]
     host = profile["host"]
     assert 0 < host["heap_bytes"] < host["peak_rss_bytes"] <= host["mapped"]["total_bytes"]
     assert re.search(r"only 4\d(\.\d)? MiB \(2\d\.\d%\) was ever written", job.text)
+    assert "PREALLOCATE" not in job.text
 
 
 def test_a_short_program_runs_again_under_its_suggested_limit(machine):
@@ -112,6 +116,18 @@ def test_the_shortest_spike_is_named(machine):
     assert spike["start_seconds"] == pytest.approx(gpu["peak_seconds"], abs=longest)
     assert 0 < spike["seconds"] < max(0.1, 2 * longest)
     assert f"The peak is a {spike['name']}, 8 MiB above" in job.text
+    assert "includes the profile's own work" in job.text
+
+
+def test_a_short_spike_is_not_rounding_and_written_memory_stays_so(machine):
+    steps = f"alloc {20 * MIB}", "fill", f"alloc {60 * MIB}", "free 1", "touch"
+    samples = Profile(machine, "sh", "-c", piped(*steps)).result()["samples"]
+    levels = [sample["gpus"][0] for sample in samples]
+    written = [level["written_bytes"] for level in levels if level["total_bytes"] > 20 * MIB]
+    peak = max(levels, key=lambda level: level["total_bytes"])
+    assert peak["rounding_bytes"] < 8 * MIB
+    assert written == sorted(written)
+    assert written[-1] == pytest.approx(20 * MIB, abs=MIB)
 
 
 def test_a_crash_after_running_out_of_memory(machine):
@@ -139,6 +155,75 @@ def test_what_no_scan_saw_is_unknown(machine):
     assert gpu["unscanned_bytes"] >= 20 * MIB > (gpu["never_written_bytes"] or 0)
     assert "not scanned" in job.text
     assert "No scan saw" in job.text
+
+
+def piped(*lines):
+    return f"printf '%s\\n' 'context 0' {shlex.join(lines)} | {WORKLOAD}"
+
+
+def test_an_abrupt_end_gives_no_advice_on_what_was_never_written(machine):
+    job = Profile(machine)
+    job.hold(20 * MIB)
+    job.ask("alloc", 100 * MIB)
+    machine.cli("profile", "--attach", "workload", "--duration", "1ms")  # which scans it
+    job.ask("hang")
+    os.kill(only_tenant(machine)["pid"], signal.SIGKILL)
+    gpu = job.gpu(128 + signal.SIGKILL)
+    assert gpu["never_written_bytes"] is None
+    assert gpu["written_bytes"] == pytest.approx(20 * MIB, abs=MIB)
+    assert gpu["unscanned_bytes"] == pytest.approx(100 * MIB, abs=MIB)
+    assert "ever written" not in job.text
+    assert "may be missing from the peak" in job.text
+
+
+def test_a_launch_that_runs_out_gets_no_limit(machine):
+    job = Profile(machine)
+    job.ask("alloc", job.ask("meminfo")["free"] - 6 * MIB)
+    job.ask("deep", status=OUT_OF_MEMORY)
+    os.kill(only_tenant(machine)["pid"], signal.SIGKILL)
+    gpu = job.gpu(128 + signal.SIGKILL)
+    assert gpu["failed_request"]["bytes"] is gpu["suggested_memory_bytes"] is None
+    assert "a request for an unknown amount failed" in job.text
+    assert "no limit can be suggested" in job.text
+
+
+def test_the_suggested_limit_gets_past_the_reserve(machine):
+    machine.cli("set", "--reserve", "400M")
+    job = Profile(machine, "sh", "-c", piped(f"alloc {120 * MIB}") + "; false")
+    assert job.gpu(1)["failed_request"]
+    assert "--reserve keeps 400 MiB" in job.text
+    limit = re.search(r"at least --memory (\w+)", job.text)[1]
+    machine.workload(options=["--memory", limit]).hold(120 * MIB)
+
+
+def test_what_it_would_need_covers_more_than_the_peak(machine):
+    steps = f"alloc {100 * MIB}", "free 0", f"alloc {50 * MIB}", "fill"
+    job = Profile(machine, "sh", "-c", piped(*steps))
+    overhead = job.gpu()["overhead_bytes"]
+    need = float(re.search(r"would need about ([\d.]+) MiB", job.text)[1])
+    assert need == pytest.approx(50 + overhead / MIB, abs=2)
+
+
+def test_processes_that_take_turns_are_not_told_of_a_spill(simulate):
+    machine = simulate(memory="128M")
+    take = f"alloc {70 * MIB}"
+    both = f"""
+        mkfifo {machine.folder}/answers
+        {{ echo context 0; echo {take}; read a; read a; {piped(take)} >&2; }} \\
+            < {machine.folder}/answers | {WORKLOAD} > {machine.folder}/answers
+    """
+    job = Profile(machine, "sh", "-c", both)
+    assert job.result()["evictions"] >= 1
+    assert "Its 2 processes do not fit together" in job.text
+    assert "It was evicted" in job.text
+    assert "spill" not in job.text
+
+
+def test_the_hosts_peak_is_not_missed(machine):
+    grab = f"import os; data = b'x' * {100 * MIB}; os._exit(0)"
+    host = Profile(machine, sys.executable, "-S", "-c", grab).result()["host"]
+    parts = "heap", "pinned", "cuda_library", "other_file", "cotenant", "unmeasured"
+    assert host["peak_rss_bytes"] == sum(host[f"{part}_bytes"] or 0 for part in parts) > 100 * MIB
 
 
 def test_several_processes_and_gpus(simulate):
@@ -283,6 +368,7 @@ def test_a_command_without_cuda_keeps_its_output_and_status(machine):
     assert (profile["job"], profile["gpus"], profile["advice"]) == ("quiet", [], [])
     assert "No process of the job used CUDA" in job.text
     assert "\x1b" not in job.text
+    assert "sh -c 'echo out; exit 7' " in job.text
     assert "<script>" not in page.read_text()
     assert "<script>" in html.unescape(page.read_text())
 

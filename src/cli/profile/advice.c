@@ -1,21 +1,23 @@
 #include "cli/profile/advice.h"
 
 #include "cli/cli.h"
-#include "cli/field.h"
 #include "cli/profile/processes.h"
+#include "cli/profile/sentence.h"
 #include "common/terms.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
-
-#define SAY(list, ...) json_array_append_new(list, json_sprintf(__VA_ARGS__))
-#define SIZE(bytes) units_size(bytes).text
+#include <string.h>
 
 bool advice_ran_out(const struct record *record, const struct card *card)
 {
     return card->refusal.count && record->wait_status != 0;
+}
+
+bool advice_knows_limit(const struct record *record, const struct card *card)
+{
+    return !advice_ran_out(record, card) || card->refusal.bytes;
 }
 
 uint64_t advice_round_limit(uint64_t need, uint64_t available)
@@ -28,7 +30,7 @@ uint64_t advice_round_limit(uint64_t need, uint64_t available)
     return need <= fitting ? min_u64(limit, fitting) : limit;
 }
 
-uint64_t advice_limit(const struct record *record, const struct card *card)
+static uint64_t need_of(const struct record *record, const struct card *card)
 {
     /* The overhead is only sampled, so a rise that was seen after the peak may belong to it. */
     uint64_t peak = level_total(&card->peak);
@@ -36,7 +38,25 @@ uint64_t advice_limit(const struct record *record, const struct card *card)
     if (advice_ran_out(record, card))
         need =
             max_u64(need, card->refusal.held + min_u64(card->refusal.bytes, TERMS_LARGEST_MEMORY));
-    return advice_round_limit(max_u64(need, 1), card->available);
+    return max_u64(need, 1);
+}
+
+static uint64_t capacity_of(const struct card *card)
+{
+    return less_u64(record_bytes(card->facts, "total_bytes"),
+                    record_bytes(card->facts, "reserved_bytes"));
+}
+
+/* A limit between what is available and the card's size gives only what is available. */
+static uint64_t limit_for(const struct card *card, uint64_t need)
+{
+    return advice_round_limit(need > card->available ? max_u64(need, capacity_of(card)) : need,
+                              card->available);
+}
+
+uint64_t advice_limit(const struct record *record, const struct card *card)
+{
+    return limit_for(card, need_of(record, card));
 }
 
 uint64_t advice_copies(const struct record *record, const struct card *card)
@@ -58,20 +78,44 @@ static bool uses(const struct record *record, enum framework framework)
     return record->frameworks >> framework & 1;
 }
 
-/* " on GPU 1", where there are several. */
-static struct units_text place(const struct record *record, const struct card *card)
+static void advise_overflow(json_t *list, const struct record *record, const struct card *card)
 {
-    struct units_text out = {""};
-    if (record->card_count > 1)
-        snprintf(out.text, sizeof(out.text), " on GPU %.8s",
-                 field_count(card->facts, "index").text);
-    return out;
+    const char *cards = record->card_count > 1 ? "these cards" : "this card";
+    if (record->tenants > 1 && card->most_of_one <= card->available && !card->most_spilled &&
+        !advice_ran_out(record, card))
+        SAY(list,
+            "Its %u processes do not fit together in the %s to be had on %s, so they take turns.",
+            record->tenants, SIZE(card->available), cards);
+    else
+        SAY(list,
+            "That is more than the %s to be had on %s: the rest would spill to host RAM, which is "
+            "slow. A smaller batch or model avoids that.",
+            SIZE(card->available), cards);
+    if (need_of(record, card) <= capacity_of(card))
+        SAY(list,
+            "It would fit, but foreign programs hold %s and cotenant set --reserve keeps %s. Only "
+            "a limit "
+            "above the card's size gets past those, by spilling.",
+            SIZE(card->foreign),
+            SIZE(less_u64(capacity_of(card), card->available + card->foreign)));
 }
 
 /* One limit holds on each of a job's GPUs, so the neediest decides. */
 static void advise_limit(json_t *list, const struct record *record)
 {
-    const struct card *card = &record->cards[0];
+    const struct card *card;
+    for (card = record->cards; card < record->cards + record->card_count; card++) {
+        if (advice_knows_limit(record, card))
+            continue;
+        SAY(list,
+            "It ran out of memory%s while it held %s, in a call that does not say how much it "
+            "needs, such as a launch or a new context. So no limit can be suggested: give it more "
+            "room, and profile "
+            "it again.",
+            place(record, card).text, SIZE(card->refusal.held));
+        return;
+    }
+    card = &record->cards[0];
     for (size_t i = 1; i < record->card_count; i++)
         if (advice_limit(record, &record->cards[i]) > advice_limit(record, card))
             card = &record->cards[i];
@@ -88,7 +132,9 @@ static void advise_limit(json_t *list, const struct record *record)
     else
         SAY(list, "Run it with --memory %s, which covers its peak of %s%s%s.", spell(limit).text,
             SIZE(level_total(&card->peak)), place(record, card).text,
-            record->command ? "" : " while it was watched");
+            !record->command      ? " while it was watched"
+            : record->wait_status ? " up to where it failed"
+                                  : "");
 
     if (uses(record, FRAMEWORK_JAX) && card->peak.written > limit / 3 * 2 &&
         !getenv("XLA_PYTHON_CLIENT_MEM_FRACTION"))
@@ -100,10 +146,14 @@ static void advise_limit(json_t *list, const struct record *record)
         SAY(list, "Under that limit, %" PRIu64 " %s on %s at once; more would take turns.", copies,
             copies == 1 ? "copy fits" : "copies fit", cards);
     else
-        SAY(list,
-            "That is more than the %s to be had on %s: the rest would spill to host RAM, which is "
-            "slow. A smaller batch or model avoids that.",
-            SIZE(card->available), cards);
+        advise_overflow(list, record, card);
+}
+
+/* Whether the command was started with that setting. */
+static bool was_given(const struct record *record, const char *variable, const char *value)
+{
+    const char *given = record->command ? getenv(variable) : NULL;
+    return given && strcmp(given, value) == 0;
 }
 
 static const char *pool_setting(const struct record *record)
@@ -111,34 +161,43 @@ static const char *pool_setting(const struct record *record)
     if (uses(record, FRAMEWORK_VLLM))
         return "vLLM sizes its cache by the card: lower --gpu-memory-utilization, or give it a "
                "smaller --memory.";
-    if (uses(record, FRAMEWORK_JAX))
+    if (uses(record, FRAMEWORK_JAX) && !was_given(record, "XLA_PYTHON_CLIENT_PREALLOCATE", "false"))
         return "JAX takes a pool in advance unless XLA_PYTHON_CLIENT_PREALLOCATE=false; "
                "XLA_PYTHON_CLIENT_MEM_FRACTION sets its size.";
-    if (uses(record, FRAMEWORK_TENSORFLOW))
+    if (uses(record, FRAMEWORK_TENSORFLOW) &&
+        !was_given(record, "TF_FORCE_GPU_ALLOW_GROWTH", "true"))
         return "TensorFlow takes a pool in advance unless TF_FORCE_GPU_ALLOW_GROWTH=true.";
     if (uses(record, FRAMEWORK_TORCH))
         return "Look for oversized buffers, and try "
                "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
     if (uses(record, FRAMEWORK_CUPY))
         return "Look for oversized arrays; CUPY_GPU_MEMORY_LIMIT bounds CuPy's pool.";
-    return "If that is a pool that it takes in advance, make the pool smaller or let it grow "
-           "(XLA_PYTHON_CLIENT_PREALLOCATE=false for JAX, TF_FORCE_GPU_ALLOW_GROWTH=true for "
-           "TensorFlow).";
+    return "If that is a pool that it takes in advance, make the pool smaller or let it grow.";
+}
+
+/* At another time, more may have been written than at the peak. */
+static uint64_t need_without_blank(const struct record *record, const struct card *card)
+{
+    uint64_t need = level_total(&card->peak) - card->peak.blank;
+    for (size_t i = 0; i < record->timeline.count; i++) {
+        const struct level *level = &record->timeline.steps[i].gpus[card - record->cards];
+        need = max_u64(need, level->overhead + level->written);
+    }
+    return need;
 }
 
 static void advise_parts(json_t *list, const struct record *record, const struct card *card)
 {
     const struct level *peak = &card->peak;
     uint64_t total = level_total(peak), written = peak->written + card->unscanned;
-    uint64_t blank = peak->requested - written, rounding = peak->allocated - peak->requested;
+    uint64_t lean = need_without_blank(record, card), rounding = peak->allocated - peak->requested;
     struct units_text where = place(record, card);
-    if (blank > total / 4)
+    if (peak->blank > total / 4 && lean < total - total / 8)
         SAY(list,
             "Of the %s that it allocated%s, only %s (%.1f%%) was ever written. Without the rest "
             "it would need about %s. %s",
             SIZE(peak->allocated), where.text, SIZE(written),
-            100.0 * (double)written / (double)peak->allocated, SIZE(total - blank),
-            pool_setting(record));
+            100.0 * (double)written / (double)peak->allocated, SIZE(lean), pool_setting(record));
     if (rounding > total / 4)
         SAY(list,
             "%s%s is rounding to the GPU's 2 MiB pages, or idle in a memory pool. Fewer, larger "
@@ -160,13 +219,32 @@ static void advise_parts(json_t *list, const struct record *record, const struct
             SIZE(card->most_spilled), where.text);
 }
 
+static void advise_recurring(json_t *list, const struct record *record, const struct card *card,
+                             const struct spike *spike, uint64_t steady)
+{
+    SAY(list,
+        "A start-up spike%s reached %s and was given back, down to %s. But later steps hold as "
+        "much, %s: a caching allocator may hold more than it needs. %s",
+        place(record, card).text, SIZE(spike->peak), SIZE(spike->trough), SIZE(steady),
+        uses(record, FRAMEWORK_TORCH)
+            ? "Try a lower --memory, under which PyTorch frees its cache and cuDNN's search "
+              "(cudnn.benchmark) picks smaller workspaces, or "
+              "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
+            : "Try a lower --memory, under which such an allocator frees its cache.");
+}
+
 static void advise_spike(json_t *list, const struct record *record, const struct card *card,
                          const struct spikes *spikes)
 {
     const struct spike *top = NULL;
-    for (size_t i = 0; i < spikes->count; i++)
-        top = !top || spikes->highest[i].peak > top->peak ? &spikes->highest[i] : top;
-    if (!top || top->kind == SPIKE_FINAL)
+    for (size_t i = 0; i < spikes->count; i++) {
+        const struct spike *spike = &spikes->highest[i];
+        if (spike->recurs)
+            advise_recurring(list, record, card, spike, spikes->steady);
+        else if (!top || spike->peak > top->peak)
+            top = spike;
+    }
+    if (!top || advice_ran_out(record, card) || top->kind == SPIKE_FINAL)
         return;
     const char *cause = "";
     if (top->kind == SPIKE_START_UP)
@@ -177,8 +255,7 @@ static void advise_spike(json_t *list, const struct record *record, const struct
                       "algorithms (autotuning).";
     SAY(list, "The peak%s is a %s, %s above the steady %s. Without it, --memory %s would do.%s",
         place(record, card).text, spikes_name(top->kind), SIZE(top->peak - spikes->steady),
-        SIZE(spikes->steady), spell(advice_round_limit(spikes->steady, card->available)).text,
-        cause);
+        SIZE(spikes->steady), spell(limit_for(card, spikes->steady)).text, cause);
 }
 
 static void advise_host(json_t *list, const struct host_usage *host)
@@ -211,64 +288,5 @@ json_t *advice_give(const struct record *record, const struct spikes *spikes)
         advise_parts(list, record, &record->cards[i]);
     }
     advise_host(list, &record->host_peak);
-    return list;
-}
-
-static void note_card(json_t *list, const struct record *record, const struct card *card)
-{
-    struct units_text where = place(record, card);
-    if (card->estimated)
-        SAY(list,
-            "The driver did not list the job's processes%s, as happens in a container, so its "
-            "context, code and stacks are estimated from the card's total use.",
-            where.text);
-    if (card->peak.context == TIMELINE_UNKNOWN)
-        SAY(list,
-            "The context%s was not measured when it was new, so it cannot be told from code and "
-            "stacks. Together they take %s.",
-            where.text, SIZE(card->peak.overhead));
-    if (card->unlisted)
-        SAY(list,
-            "%s of the peak%s is memory that the driver lists for no process, such as managed "
-            "memory. It counts in full, as written, though the driver may keep it on the host.",
-            SIZE(card->unlisted), where.text);
-    if (card->unscanned > card->unlisted)
-        SAY(list, "No scan saw %s of the peak%s, so it is unknown whether that was written%s.",
-            SIZE(card->unscanned - card->unlisted), where.text,
-            card->unscanned < card->peak.requested ? "; it counts as written" : "");
-}
-
-json_t *advice_notes(const struct record *record)
-{
-    json_t *list = json_array();
-    if (!record->card_count && !record->interruptions)
-        SAY(list, "%s",
-            record->tenants
-                ? "It started CUDA, but took no memory on a GPU that cotenant manages."
-                : "No process of the job used CUDA. One that loses LD_PRELOAD, as under sudo or "
-                  "in a container, or that another cotenant run starts, is not seen.");
-    for (size_t i = 0; i < record->card_count; i++)
-        note_card(list, record, &record->cards[i]);
-    if (record->card_count && WIFSIGNALED(record->wait_status))
-        SAY(list, "A signal ended it, so what it wrote after the last scan is not counted.");
-    if (record->interruptions)
-        SAY(list,
-            "The daemon ended during the profile, and nothing was watched for %s. A peak in that "
-            "time is missing.",
-            units_duration(record->unwatched).text);
-    else if (record->cut_short)
-        SAY(list, "The daemon did not send its last figures, so the end may be missing.");
-    if (record->command && record->pid_count && !record->cut_short)
-        SAY(list, "Some of its tenants outlived the command; the profile ends with the command.");
-    if (!record->command)
-        SAY(list, "An earlier peak is not seen. Memory that it had before counts as written unless "
-                  "it holds only zeros.");
-
-    uint64_t measured = host_resident(&record->host_peak);
-    if (!record->host_peak.known)
-        SAY(list, "Its host memory could not be read: it ended too soon, or is another user's.");
-    else if (record->most_host > measured + measured / 10 + 64 * MIB)
-        SAY(list, "Its host memory reached %s for too short a time to be measured by part.",
-            SIZE(record->most_host));
     return list;
 }

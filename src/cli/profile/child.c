@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -69,8 +70,12 @@ bool child_tend(struct child *child)
     while (read(child->signals, &signal, sizeof(signal)) == sizeof(signal)) {
         int number = (int)signal.ssi_signo;
         if (number == SIGCHLD) {
-            if (child->pid && waitpid(child->pid, &child->wait_status, WNOHANG) == child->pid)
+            struct rusage usage;
+            if (child->pid &&
+                wait4(child->pid, &child->wait_status, WNOHANG, &usage) == child->pid) {
+                child->most_resident = (uint64_t)usage.ru_maxrss * KIB;
                 return true;
+            }
         } else if (!child->pid) {
             if (!is_ignored_hang_up(number))
                 return true;

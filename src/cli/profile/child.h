@@ -3,12 +3,14 @@
 
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 struct child {
     pid_t pid; /* zero if there is none */
     int signals;
     int wait_status;
+    uint64_t most_resident; /* of its largest process, by the kernel's count; once it has ended */
     sigset_t inherited_mask;
     struct sigaction inherited_on_child;
 };

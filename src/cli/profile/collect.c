@@ -41,6 +41,7 @@ static void follow(struct record *record, struct watch *watch, struct child *chi
     }
     uint64_t end = clock_now() - record->began;
     record->wait_status = child->wait_status;
+    record->most_host = max_u64(record->most_host, child->most_resident);
     watch_finish(watch, record);
     record_close(record, end);
 }

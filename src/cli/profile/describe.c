@@ -2,6 +2,7 @@
 
 #include "cli/cli.h"
 #include "cli/profile/advice.h"
+#include "cli/profile/notes.h"
 #include "cli/profile/spikes.h"
 
 #include <stdlib.h>
@@ -52,7 +53,7 @@ static void put_parts(json_t *object, const struct level *level)
     put(object, "code_and_stack_bytes",
         split ? bytes(level->overhead - level->context) : json_null());
     put(object, "written_bytes", bytes(level->written));
-    put(object, "never_written_bytes", bytes(level->requested - level->written));
+    put(object, "never_written_bytes", bytes(level->blank));
     put(object, "rounding_bytes", bytes(level->allocated - level->requested));
 }
 
@@ -61,11 +62,11 @@ static json_t *describe_spikes(const struct spikes *spikes)
     json_t *list = json_array();
     for (const struct spike *spike = spikes->highest; spike < spikes->highest + spikes->count;
          spike++)
-        json_array_append_new(list,
-                              json_pack("{ss so so so so}", "name", spikes_name(spike->kind),
-                                        "start_seconds", seconds(spike->start), "seconds",
-                                        seconds(spike->length), "peak_bytes", bytes(spike->peak),
-                                        "above_steady_bytes", bytes(spike->peak - spikes->steady)));
+        json_array_append_new(list, json_pack("{ss so so so so}", "name", spikes_name(spike->kind),
+                                              "start_seconds", seconds(spike->start), "seconds",
+                                              seconds(spike->length), "peak_bytes",
+                                              bytes(spike->peak), "above_steady_bytes",
+                                              bytes(less_u64(spike->peak, spikes->steady))));
     return list;
 }
 
@@ -73,9 +74,9 @@ static json_t *describe_refusal(const struct refusal *refusal)
 {
     if (!refusal->count)
         return json_null();
-    return json_pack("{so so sI so}", "bytes", bytes(refusal->bytes), "at_seconds",
-                     seconds(refusal->at), "count", (json_int_t)refusal->count, "held_bytes",
-                     bytes(refusal->held));
+    return json_pack("{so so sI so}", "bytes", refusal->bytes ? bytes(refusal->bytes) : json_null(),
+                     "at_seconds", seconds(refusal->at), "count", (json_int_t)refusal->count,
+                     "held_bytes", bytes(refusal->held));
 }
 
 static json_t *describe_card(const struct record *record, const struct card *card,
@@ -93,17 +94,19 @@ static json_t *describe_card(const struct record *record, const struct card *car
     put(gpu, "peak_allocated_bytes", bytes(card->peak.allocated));
 
     struct level peak = card->peak;
-    peak.written += card->unscanned;
+    bool blank_unknown = card->unscanned > card->unlisted && !peak.blank;
+    peak.written += blank_unknown ? 0 : card->unscanned;
     put_parts(gpu, &peak);
-    if (card->unscanned > card->unlisted && card->unscanned == peak.requested) {
-        put(gpu, "written_bytes", json_null());
+    if (blank_unknown)
         put(gpu, "never_written_bytes", json_null());
-    }
+    if (blank_unknown && !peak.written)
+        put(gpu, "written_bytes", json_null());
     put(gpu, "overhead_bytes", bytes(peak.overhead));
     put(gpu, "unscanned_bytes", bytes(card->unscanned));
     put(gpu, "peak_spilled_bytes", bytes(card->most_spilled));
-    put(gpu, "suggested_memory_bytes", bytes(advice_limit(record, card)));
-    put(gpu, "copies_that_fit", bytes(advice_copies(record, card)));
+    bool advised = advice_knows_limit(record, card);
+    put(gpu, "suggested_memory_bytes", advised ? bytes(advice_limit(record, card)) : json_null());
+    put(gpu, "copies_that_fit", advised ? bytes(advice_copies(record, card)) : json_null());
     put(gpu, "spike_count", bytes(spikes->found));
     put(gpu, "spikes", describe_spikes(spikes));
     put(gpu, "failed_request", describe_refusal(&card->refusal));
@@ -120,10 +123,22 @@ static json_t *describe_step(const struct record *record, const struct step *ste
         copy(gpu, record->cards[order[i]].facts, "uuid");
         put(gpu, "total_bytes", bytes(level_total(level)));
         put_parts(gpu, level);
+        put(gpu, "unscanned_bytes", bytes(level_unscanned(level)));
         json_array_append_new(gpus, gpu);
     }
     return json_pack("{so so so}", "seconds", seconds(step->at), "host_rss_bytes",
                      step->host ? bytes(step->host) : json_null(), "gpus", gpus);
+}
+
+/* The parts are of the highest moment that lasted long enough to be measured. */
+static json_t *describe_host(const struct record *record)
+{
+    json_t *host = cli_allocated(host_json(&record->host_peak));
+    uint64_t peak = record->most_host ? record->most_host : TIMELINE_UNKNOWN;
+    put(host, "peak_rss_bytes", bytes(peak));
+    put(host, "unmeasured_bytes",
+        bytes(record->most_host ? peak - host_resident(&record->host_peak) : peak));
+    return host;
 }
 
 static void order_by_index(const struct record *record, size_t *order)
@@ -169,7 +184,7 @@ json_t *describe_record(const struct record *record)
     order_by_index(record, order);
     for (size_t i = 0; i < record->card_count; i++) {
         size_t card = order[i];
-        spikes[card] = spikes_find(&record->timeline, card);
+        spikes[card] = spikes_find(&record->timeline, card, record->command != NULL);
         json_array_append_new(gpus, describe_card(record, &record->cards[card], &spikes[card]));
     }
     for (size_t i = 0; i < record->timeline.count; i++)
@@ -184,10 +199,12 @@ json_t *describe_record(const struct record *record)
     put(profile, "signal", describe_signal(record->wait_status));
     put(profile, "duration_seconds", seconds(record->timeline.end));
     put(profile, "tenants", json_integer(record->tenants));
+    put(profile, "evictions", bytes(record->evictions));
+    put(profile, "waited_seconds", seconds(record->waited));
     put(profile, "gpus", gpus);
-    put(profile, "host", host_json(&record->host_peak));
+    put(profile, "host", describe_host(record));
     put(profile, "advice", advice_give(record, spikes));
-    put(profile, "notes", advice_notes(record));
+    put(profile, "notes", notes_give(record, spikes));
     put(profile, "samples", samples);
     return profile;
 }

@@ -5,6 +5,7 @@
 #include "cli/profile/page_text.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 extern const char page_style[];
 
@@ -14,6 +15,7 @@ static const struct page_part host_parts[] = {
     {"cuda_library_bytes", "libraries", "CUDA libraries", "their code and data"},
     {"other_file_bytes", "files", "Other files", "other libraries, and mapped data"},
     {"cotenant_bytes", "ours", "cotenant", "its library and host copies"},
+    {"unmeasured_bytes", "unsplit", "Not measured", "held too briefly to be split"},
 };
 
 static struct units_text size_of(const json_t *object, const char *key)
@@ -142,8 +144,9 @@ static void write_failure(FILE *out, const json_t *gpu)
     fprintf(out,
             "<p class=\"alert\"><b>!</b><span><strong>Out of memory.</strong> A request for %s "
             "failed after %s, while the job held %s.",
-            size_of(request, "bytes").text, time_of(request, "at_seconds").text,
-            size_of(request, "held_bytes").text);
+            page_bytes(request, "bytes") == PAGE_UNKNOWN ? "an unknown amount"
+                                                         : size_of(request, "bytes").text,
+            time_of(request, "at_seconds").text, size_of(request, "held_bytes").text);
     if (json_integer_value(json_object_get(request, "count")) > 1)
         fprintf(out, " It was the last of %s that failed.", field_count(request, "count").text);
     fputs("</span></p>\n", out);
@@ -176,29 +179,39 @@ static void write_parts(FILE *out, const struct page_part *parts, const uint64_t
     fputs("</tfoot>\n</table>\n", out);
 }
 
-/* Two parts that could not be told apart are shown as one. */
+static bool is_known(const json_t *object, const char *key)
+{
+    return page_bytes(object, key) != PAGE_UNKNOWN;
+}
+
+/* A part that is unknown gives way to the figure that includes it. */
+static bool is_shown(const json_t *gpu, const char *key)
+{
+    bool unscanned = is_known(gpu, "unscanned_bytes") && !is_known(gpu, "never_written_bytes");
+    if (strcmp(key, "unscanned_bytes") == 0)
+        return unscanned;
+    if (strstr(key, "written_bytes"))
+        return is_known(gpu, key) || !unscanned;
+    if (strcmp(key, "rounding_bytes") == 0)
+        return true;
+    return is_known(gpu, "context_bytes") || !is_known(gpu, "overhead_bytes");
+}
+
 static void write_peak_parts(FILE *out, const json_t *gpu)
 {
-    static const struct page_part pairs[] = {
-        {"overhead_bytes", "unsplit", "Context, code and stacks", "what the driver takes"},
-        {"unscanned_bytes", "written", "Allocated", "not scanned"},
-    };
-    struct page_part parts[PAGE_GPU_PARTS];
+    struct page_part parts[PAGE_GPU_PARTS] = {
+        {"overhead_bytes", "unsplit", "Context, code and stacks", "what the driver takes"}};
     uint64_t bytes[PAGE_GPU_PARTS];
-    size_t count = 0;
-    for (size_t i = 0; i < PAGE_GPU_PARTS; i++, count++) {
-        parts[count] = page_gpu_parts[i];
-        if (i % 2 == 0 && i / 2 < COUNT_OF(pairs) &&
-            page_bytes(gpu, parts[count].key) == PAGE_UNKNOWN &&
-            page_bytes(gpu, pairs[i / 2].key) != PAGE_UNKNOWN)
-            parts[count] = pairs[i++ / 2];
-        bytes[count] = page_bytes(gpu, parts[count].key);
-    }
+    size_t count = !is_shown(gpu, "context_bytes");
+    for (size_t i = 0; i < PAGE_GPU_PARTS; i++)
+        if (is_shown(gpu, page_gpu_parts[i].key))
+            parts[count++] = page_gpu_parts[i];
+    for (size_t i = 0; i < count; i++)
+        bytes[i] = page_bytes(gpu, parts[i].key);
     fputs("<div>\n<h3>The job at its peak</h3>\n", out);
     write_parts(out, parts, bytes, count, page_bytes(gpu, "peak_bytes"), NULL);
     uint64_t unscanned = page_bytes(gpu, "unscanned_bytes");
-    if (unscanned && unscanned != PAGE_UNKNOWN &&
-        page_bytes(gpu, "written_bytes") != PAGE_UNKNOWN) {
+    if (unscanned && unscanned != PAGE_UNKNOWN && is_known(gpu, "never_written_bytes")) {
         fprintf(out, "<p class=\"aside\">Written includes %s that was not scanned.</p>\n",
                 page_size(unscanned).text);
     }
@@ -241,9 +254,11 @@ static void write_spikes(FILE *out, const json_t *gpu)
         const json_t *spike = json_array_get(spikes, i);
         fprintf(out, "<li><b>%zu</b><span><strong>", i + 1);
         page_text(out, json_object_get(spike, "name"));
-        fprintf(out, "</strong> to %s, %s above steady, at %s for %s</span></li>\n",
-                size_of(spike, "peak_bytes").text, size_of(spike, "above_steady_bytes").text,
-                time_of(spike, "start_seconds").text, time_of(spike, "seconds").text);
+        fprintf(out, "</strong> to %s, ", size_of(spike, "peak_bytes").text);
+        if (page_bytes(spike, "above_steady_bytes"))
+            fprintf(out, "%s above steady, ", size_of(spike, "above_steady_bytes").text);
+        fprintf(out, "at %s for %s</span></li>\n", time_of(spike, "start_seconds").text,
+                time_of(spike, "seconds").text);
     }
     fputs("</ol>\n", out);
     json_int_t found = json_integer_value(json_object_get(gpu, "spike_count"));
@@ -279,8 +294,9 @@ static void write_host(FILE *out, const json_t *profile)
         bytes[i] = page_bytes(host, host_parts[i].key);
     fputs("<section>\n<h2>Host memory</h2>\n<div class=\"pair\">\n<div>\n<h3>At its peak</h3>\n",
           out);
-    write_parts(out, host_parts, bytes, COUNT_OF(host_parts), page_bytes(host, "peak_rss_bytes"),
-                mapped ? mapped : json_null());
+    bool whole = !json_integer_value(json_object_get(host, "unmeasured_bytes"));
+    write_parts(out, host_parts, bytes, COUNT_OF(host_parts) - whole,
+                page_bytes(host, "peak_rss_bytes"), mapped ? mapped : json_null());
     fputs("</div>\n<div>\n<h3>Resident over time</h3>\n", out);
     page_chart_host(out, profile);
     fputs("<p class=\"aside\">Only what is resident takes RAM. What is merely mapped takes none "

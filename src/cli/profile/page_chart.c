@@ -3,6 +3,7 @@
 #include "cli/profile/page_text.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* A column shows the highest of its samples, so that no spike falls between two pixels. */
 #define COLUMNS 480
@@ -13,6 +14,7 @@ const struct page_part page_gpu_parts[PAGE_GPU_PARTS] = {
     {"context_bytes", "context", "Context", "what the driver takes for each process"},
     {"code_and_stack_bytes", "code", "Code and stacks", "loaded kernels and their stacks"},
     {"written_bytes", "written", "Written", "allocated, and holds data"},
+    {"unscanned_bytes", "unscanned", "Not scanned", "allocated, and perhaps written"},
     {"never_written_bytes", "blank", "Never written", "allocated, and still blank"},
     {"rounding_bytes", "rounding", "Rounding", "what fills allocations up to whole pages"},
 };
@@ -251,14 +253,22 @@ static void write_marks(const struct chart *chart)
     }
 }
 
+/* Every other part is named even where it is empty. */
+static bool is_named(const struct page_part *part, const struct column *column)
+{
+    return strcmp(part->key, "unscanned_bytes") != 0 ||
+           or_zero(page_bytes(column->figures, part->key));
+}
+
 static void write_tip(const struct chart *chart, const struct column *column)
 {
     fprintf(chart->out, "<dl><dt>At %s<dd>%s", page_time(column->at).text,
             page_size(column->total).text);
     for (size_t i = chart->part_count; i-- > 0;) {
         const struct page_part *part = &page_gpu_parts[i];
-        fprintf(chart->out, "<dt><i class=\"%s\"></i>%s<dd>%s", part->style, part->title,
-                page_size(page_bytes(column->figures, part->key)).text);
+        if (is_named(part, column))
+            fprintf(chart->out, "<dt><i class=\"%s\"></i>%s<dd>%s", part->style, part->title,
+                    page_size(page_bytes(column->figures, part->key)).text);
     }
     fputs("</dl>", chart->out);
 }
@@ -288,8 +298,13 @@ static void write_key(const struct chart *chart)
         unsplit |= edge(chart, i, 1) != HEIGHT;
     fputs("<figcaption>", chart->out);
     for (const struct page_part *part = page_gpu_parts; part < page_gpu_parts + PAGE_GPU_PARTS;
-         part++)
-        fprintf(chart->out, "<span><i class=\"%s\"></i>%s</span> ", part->style, part->title);
+         part++) {
+        bool named = false;
+        for (size_t i = 0; i < COLUMNS; i++)
+            named |= is_named(part, &chart->columns[i]);
+        if (named)
+            fprintf(chart->out, "<span><i class=\"%s\"></i>%s</span> ", part->style, part->title);
+    }
     if (unsplit)
         fputs("<span><i class=\"unsplit\"></i>Part unknown</span>", chart->out);
     fputs("</figcaption>\n", chart->out);

@@ -13,7 +13,7 @@ struct page_part {
 };
 
 /* What a job holds on a GPU, from the bottom of the stack up. */
-#define PAGE_GPU_PARTS 5
+#define PAGE_GPU_PARTS 6
 extern const struct page_part page_gpu_parts[PAGE_GPU_PARTS];
 
 /* `gpu` is one of the profile's "gpus". */

@@ -1,5 +1,7 @@
 #include "cli/profile/page_text.h"
 
+#include "cli/field.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -124,9 +126,7 @@ void page_text(FILE *out, const json_t *string)
 
 static void write_word(FILE *out, const char *word, size_t length)
 {
-    static const char plain[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=.,:/@%";
-    if (length && strspn(word, plain) == length) {
+    if (field_is_plain_word(word, length)) {
         fputs(word, out);
         return;
     }

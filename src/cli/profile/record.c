@@ -43,6 +43,7 @@ static struct level read_level(const json_t *moment, const struct level *before)
         .allocated = record_bytes(moment, "allocated_bytes"),
         .requested = record_bytes(moment, "requested_bytes"),
         .written = record_bytes(moment, "written_bytes"),
+        .blank = record_bytes(moment, "never_written_bytes"),
     };
     if (!json_is_integer(json_object_get(moment, "context_bytes")))
         level.context = before->context && before->context != TIMELINE_UNKNOWN
@@ -56,7 +57,9 @@ static void take_peak(const struct record *record, struct card *card, const json
     struct level peak = read_level(moment, &card->peak);
     uint64_t unscanned = record_bytes(moment, "unscanned_bytes");
     uint64_t total = level_total(&peak), known = level_total(&card->peak);
-    if (total < known || (total == known && card->earlier_peak && unscanned > card->unscanned))
+    bool abrupt = json_is_true(json_object_get(moment, "abrupt"));
+    if (total < known ||
+        (total == known && card->earlier_peak && unscanned > card->unscanned && !abrupt))
         return;
     if (total > known) {
         card->peak_at = record->watch_began + read_span(moment, "seconds");
@@ -64,6 +67,7 @@ static void take_peak(const struct record *record, struct card *card, const json
     }
     card->peak = peak;
     card->unscanned = unscanned;
+    card->abrupt = abrupt;
     card->unlisted = record_bytes(moment, "unlisted_bytes");
     card->foreign = record_bytes(moment, "foreign_bytes");
     card->available = record_bytes(moment, "available_bytes");
@@ -92,6 +96,7 @@ static void take_card(struct record *record, json_t *facts)
     take_peak(record, card, json_object_get(facts, "peak"));
     card->most_overhead = max_u64(card->most_overhead, record_bytes(facts, "most_overhead_bytes"));
     card->most_spilled = max_u64(card->most_spilled, record_bytes(facts, "most_spilled_bytes"));
+    card->most_of_one = max_u64(card->most_of_one, record_bytes(facts, "most_of_one_bytes"));
 
     const json_t *failed = json_object_get(facts, "failed_request");
     if (json_is_object(failed))
@@ -121,6 +126,8 @@ static void take_tenants(struct record *record, const json_t *line)
     record->tenants += arrivals - record->arrivals - returned;
     record->returning -= returned;
     record->arrivals = arrivals;
+    record->evictions = record->earlier_evictions + record_bytes(line, "evictions");
+    record->waited = record->earlier_waited + read_span(line, "waited_seconds");
     record->pids =
         cli_allocated(reallocarray(record->pids, json_array_size(pids) + 1, sizeof(pid_t)));
     record->pid_count = 0;
@@ -161,6 +168,8 @@ void record_note_interruption(struct record *record)
     /* Those that are there now will arrive again. */
     record->returning = (unsigned)record->pid_count;
     record->arrivals = 0;
+    record->earlier_evictions = record->evictions;
+    record->earlier_waited = record->waited;
     for (size_t i = 0; i < record->card_count; i++) {
         record->cards[i].earlier_refusals = record->cards[i].refusal.count;
         record->cards[i].earlier_peak = true;
@@ -184,10 +193,9 @@ void record_close(struct record *record, uint64_t end)
             struct level *level = &record->timeline.steps[i].gpus[gpu];
             if (level->context == TIMELINE_UNKNOWN && card->peak.context != TIMELINE_UNKNOWN)
                 level->context = min_u64(card->peak.context, level->overhead);
-            if (level->allocated != card->peak.allocated || level->overhead != card->peak.overhead)
-                continue;
-            *level = card->peak;
-            level->written += card->unscanned;
+            if (level->allocated == card->peak.allocated && level->overhead == card->peak.overhead)
+                *level = card->peak;
         }
+        timeline_refine(&record->timeline, gpu);
     }
 }

@@ -8,15 +8,15 @@
 
 struct refusal {
     uint64_t count;
-    uint64_t bytes, at, held; /* of the last */
+    uint64_t bytes, at, held; /* of the last; `bytes` is zero if unknown */
 };
 
 struct card {
     json_t *facts; /* as in the daemon's last line */
     struct level peak;
     uint64_t peak_at, unscanned, unlisted, foreign, available; /* at the peak */
-    bool estimated;
-    uint64_t most_overhead, most_spilled;
+    bool estimated, abrupt;
+    uint64_t most_overhead, most_spilled, most_of_one;
     struct refusal refusal;
     uint64_t earlier_refusals; /* counted by earlier daemons */
     bool earlier_peak;
@@ -28,14 +28,15 @@ struct record {
     int wait_status;
     json_t *job; /* its name, or NULL */
     unsigned tenants;
+    uint64_t evictions, waited;
 
     struct card cards[MAX_GPUS]; /* in the order of their first use, as in the steps */
     size_t card_count;
     struct step now;
     struct timeline timeline;
     struct host_usage host_peak; /* the highest that was measured by part */
-    uint64_t most_host;
-    unsigned frameworks; /* a bit for each enum framework */
+    uint64_t most_host;          /* never below that, or below a step's */
+    unsigned frameworks;         /* a bit for each enum framework */
 
     /* The tenants that are there now. */
     pid_t *pids;
@@ -45,6 +46,7 @@ struct record {
     bool watching;
     uint64_t watch_began;
     unsigned arrivals, returning;
+    uint64_t earlier_evictions, earlier_waited;
 
     unsigned interruptions;
     uint64_t unwatched, unwatched_since;

@@ -40,6 +40,18 @@ static void write_harmless(FILE *out, const char *text)
     free(copy);
 }
 
+static void write_word(FILE *out, const char *word)
+{
+    char *copy = cli_format("%s", word);
+    const char *quote = field_is_plain_word(word, strlen(word)) ? "" : "'";
+    text_make_harmless(copy);
+    fputs(quote, out);
+    for (const char *c = copy; *c; c++)
+        fprintf(out, *c == '\'' ? "'\\'%c" : "%c", *c);
+    fputs(quote, out);
+    free(copy);
+}
+
 static void write_heading(FILE *out, const json_t *profile)
 {
     const json_t *command = json_object_get(profile, "command"), *word;
@@ -48,7 +60,7 @@ static void write_heading(FILE *out, const json_t *profile)
     json_array_foreach (command, i, word) {
         length += json_string_length(word) + 1;
         fputc(' ', out);
-        write_harmless(out, i && length > LONGEST_COMMAND ? "..." : json_string_value(word));
+        write_word(out, i && length > LONGEST_COMMAND ? "..." : json_string_value(word));
         if (i && length > LONGEST_COMMAND)
             break;
     }
@@ -86,13 +98,15 @@ static void write_parts(FILE *out, const json_t *gpu)
     } else {
         write_part(out, gpu, "context, code and stacks", "overhead_bytes");
     }
-    if (is_known(gpu, "written_bytes")) {
+    if (is_known(gpu, "never_written_bytes")) {
         write_part(out, gpu,
                    number(gpu, "unscanned_bytes") ? "written, or not scanned"
                                                   : "allocated and written",
                    "written_bytes");
         write_part(out, gpu, "allocated, never written", "never_written_bytes");
     } else {
+        if (is_known(gpu, "written_bytes"))
+            write_part(out, gpu, "allocated and written", "written_bytes");
         write_part(out, gpu, "allocated, not scanned", "unscanned_bytes");
     }
     write_part(out, gpu, "rounding", "rounding_bytes");
@@ -102,10 +116,14 @@ static void write_events(FILE *out, const json_t *gpu)
 {
     const json_t *spikes = json_object_get(gpu, "spikes"), *spike;
     size_t i;
-    json_array_foreach (spikes, i, spike)
-        fprintf(out, "    %-26s%10s  at %s for %s, %s above\n", field_text(spike, "name"),
+    json_array_foreach (spikes, i, spike) {
+        fprintf(out, "    %-26s%10s  at %s for %s", field_text(spike, "name"),
                 field_size(spike, "peak_bytes").text, span(spike, "start_seconds").text,
-                span(spike, "seconds").text, field_size(spike, "above_steady_bytes").text);
+                span(spike, "seconds").text);
+        if (number(spike, "above_steady_bytes"))
+            fprintf(out, ", %s above", field_size(spike, "above_steady_bytes").text);
+        fputc('\n', out);
+    }
     json_int_t more = number(gpu, "spike_count") - (json_int_t)json_array_size(spikes);
     if (more > 0)
         fprintf(out, "    and %" JSON_INTEGER_FORMAT " more, none higher\n", more);
@@ -114,8 +132,8 @@ static void write_events(FILE *out, const json_t *gpu)
     if (!json_is_object(failed))
         return;
     fprintf(out, "  Out of memory: a request for %s failed at %s, with %s held",
-            field_size(failed, "bytes").text, span(failed, "at_seconds").text,
-            field_size(failed, "held_bytes").text);
+            is_known(failed, "bytes") ? field_size(failed, "bytes").text : "an unknown amount",
+            span(failed, "at_seconds").text, field_size(failed, "held_bytes").text);
     if (number(failed, "count") > 1)
         fprintf(out, " (the last of %s)", field_count(failed, "count").text);
     fputs(".\n", out);
@@ -155,6 +173,9 @@ static void write_host(FILE *out, const json_t *host)
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         fprintf(out, "    %-26s%10s%12s\n", parts[i].label, field_size(host, parts[i].key).text,
                 field_size(mapped, parts[i].key).text);
+    if (number(host, "unmeasured_bytes"))
+        fprintf(out, "    %-26s%10s\n", "not measured by part",
+                field_size(host, "unmeasured_bytes").text);
 }
 
 /* An option stays on the line of its value, so that both can be copied. */

@@ -132,7 +132,33 @@ static bool is_final(const struct course *course, size_t first, size_t end)
     return end == course->end || (length > 10 * FREEING_TIME && rest < FREEING_TIME);
 }
 
-struct spikes spikes_find(const struct timeline *timeline, size_t gpu)
+/* A start-up that is nowhere high may still reach the steady level, and give most of that back. */
+static void find_recurring(const struct course *course, size_t settling, struct spikes *spikes)
+{
+    struct spike spike = {.kind = SPIKE_START_UP, .recurs = true, .trough = UINT64_MAX};
+    size_t first = course->first, end = 0;
+    uint64_t highest = 0;
+    for (size_t i = first; i < settling; i++) {
+        if (is_high(course, i))
+            return;
+        highest = max_u64(highest, total_at(course, i));
+        if (highest + course->margin >= course->steady && total_at(course, i) < spike.trough) {
+            spike.peak = highest;
+            spike.trough = total_at(course, i);
+            end = i;
+        }
+    }
+    if (spike.trough >= spike.peak / 2)
+        return;
+    while (total_at(course, first) <= spike.trough)
+        first++;
+    spike.start = start_of(course, first);
+    spike.length = start_of(course, end) - spike.start;
+    if (spike.length <= LONGEST_SPIKE)
+        keep(spikes, spike);
+}
+
+struct spikes spikes_find(const struct timeline *timeline, size_t gpu, bool from_start)
 {
     struct course course = find_course(timeline, gpu);
     if (!course.end)
@@ -141,7 +167,8 @@ struct spikes spikes_find(const struct timeline *timeline, size_t gpu)
     course.margin = max_u64(course.steady / 20, PAGE_BYTES);
     struct spikes spikes = {.steady = course.steady};
 
-    size_t settling = find_settling(&course);
+    size_t settling = from_start ? find_settling(&course) : course.first;
+    find_recurring(&course, settling, &spikes);
     for (size_t first = course.first; first < course.end; first++) {
         if (!is_high(&course, first))
             continue;

@@ -15,6 +15,8 @@ enum spike_kind {
 struct spike {
     enum spike_kind kind;
     uint64_t start, length, peak;
+    bool recurs;     /* the job gave it back, and then settled as high */
+    uint64_t trough; /* in between, if so */
 };
 
 struct spikes {
@@ -24,6 +26,7 @@ struct spikes {
     struct spike highest[SPIKES_MOST]; /* in order of time */
 };
 
-struct spikes spikes_find(const struct timeline *timeline, size_t gpu);
+/* Only a timeline that begins with the job has a start-up. */
+struct spikes spikes_find(const struct timeline *timeline, size_t gpu, bool from_start);
 
 const char *spikes_name(enum spike_kind kind);

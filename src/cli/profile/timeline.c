@@ -9,6 +9,8 @@
 #define SHORTEST_WORTH (100 * MILLISECOND)
 /* The GPU's total matters most; the rest counts for this fraction. */
 #define LESSER 16
+/* A block is reported before its request is, and outlasts that by the time of a scan. */
+#define REQUEST_LAG (500 * MILLISECOND)
 
 uint64_t timeline_until(const struct timeline *timeline, size_t index)
 {
@@ -76,4 +78,51 @@ void timeline_add(struct timeline *timeline, const struct step *step)
     struct step *added = &timeline->steps[timeline->count++];
     *added = *step;
     added->at = timeline->end = max_u64(step->at, timeline->end);
+}
+
+/* Else the bytes of a short spike would show as rounding. */
+static void align_requests(struct timeline *timeline, size_t gpu)
+{
+    struct step *steps = timeline->steps;
+    for (size_t first = 0, end; first < timeline->count; first = end) {
+        const uint64_t allocated = steps[first].gpus[gpu].allocated;
+        for (end = first; end < timeline->count && steps[end].gpus[gpu].allocated == allocated;)
+            end++;
+        const uint64_t until = timeline_until(timeline, end - 1);
+        size_t most = first;
+        for (size_t i = first; i < end && steps[i].at - steps[first].at < REQUEST_LAG; i++)
+            if (steps[i].gpus[gpu].requested >= steps[most].gpus[gpu].requested)
+                most = i;
+        for (size_t i = first; i < most; i++)
+            steps[i].gpus[gpu].requested = steps[most].gpus[gpu].requested;
+        for (size_t i = first + 1; i < end; i++)
+            if (until - steps[i].at < REQUEST_LAG)
+                steps[i].gpus[gpu].requested =
+                    max_u64(steps[i].gpus[gpu].requested, steps[i - 1].gpus[gpu].requested);
+    }
+}
+
+/* What `from` knows of the memory that it shares with its neighbour. */
+static uint64_t shared(uint64_t part, const struct level *from, const struct level *neighbour)
+{
+    return less_u64(part, less_u64(from->requested, neighbour->requested));
+}
+
+void timeline_refine(struct timeline *timeline, size_t gpu)
+{
+    align_requests(timeline, gpu);
+    /* Memory counts as written from its allocation on, and what is blank now was so before. */
+    for (size_t i = timeline->count; i-- > 1;) {
+        const struct level *later = &timeline->steps[i].gpus[gpu];
+        struct level *level = &timeline->steps[i - 1].gpus[gpu];
+        level->written = max_u64(level->written, shared(later->written, later, level));
+        level->blank = min_u64(max_u64(level->blank, shared(later->blank, later, level)),
+                               level->requested - level->written);
+    }
+    for (size_t i = 1; i < timeline->count; i++) {
+        const struct level *earlier = &timeline->steps[i - 1].gpus[gpu];
+        struct level *level = &timeline->steps[i].gpus[gpu];
+        level->written = max_u64(level->written, shared(earlier->written, earlier, level));
+        level->blank = min_u64(level->blank, level->requested - level->written);
+    }
 }

@@ -10,11 +10,11 @@
 #define TIMELINE_MOST_STEPS 2000
 #define TIMELINE_UNKNOWN UINT64_MAX
 
-/* written <= requested <= allocated */
+/* written + blank <= requested <= allocated. The rest of the requested was not scanned. */
 struct level {
     uint64_t overhead;
     uint64_t context; /* a part of the overhead, or TIMELINE_UNKNOWN */
-    uint64_t allocated, requested, written;
+    uint64_t allocated, requested, written, blank;
 };
 
 /* It lasts until the next. */
@@ -35,8 +35,16 @@ static inline uint64_t level_total(const struct level *level)
     return level->overhead + level->allocated;
 }
 
+static inline uint64_t level_unscanned(const struct level *level)
+{
+    return level->requested - level->written - level->blank;
+}
+
 /* A step that is earlier than the end begins there. */
 void timeline_add(struct timeline *timeline, const struct step *step);
 
 /* When a step ends. */
 uint64_t timeline_until(const struct timeline *timeline, size_t index);
+
+/* Spreads what a scan found at one step to the others that must have held the same memory. */
+void timeline_refine(struct timeline *timeline, size_t gpu);

@@ -1,23 +1,42 @@
-"""Trains VGG-16 with cudnn.benchmark, whose search makes the first step the largest."""
+"""Trains VGG-16 with cudnn.benchmark, whose search makes the first step a spike.
+
+The model and SGD are spelled out, since torchvision and torch.optim take seconds to import.
+"""
 
 import time
 
 import torch
-import torchvision
+from torch import nn
 
 BATCH = 128
+STAGES = [[3, 64, 64], [64, 128, 128], [128, 256, 256, 256], [256, 512, 512, 512], [512] * 4]
+
+
+def vgg16():
+    layers = []
+    for widths in STAGES:
+        for i in range(1, len(widths)):
+            layers += [nn.Conv2d(widths[i - 1], widths[i], 3, padding=1), nn.ReLU(inplace=True)]
+        layers.append(nn.MaxPool2d(2))
+    layers.append(nn.Flatten())
+    for width in 512 * 7 * 7, 4096:
+        layers += [nn.Linear(width, 4096), nn.ReLU(inplace=True), nn.Dropout()]
+    return nn.Sequential(*layers, nn.Linear(4096, 1000))
+
 
 torch.backends.cudnn.benchmark = True
 with torch.device("cuda"):
-    model = torchvision.models.vgg16()
+    model = vgg16()
     images, labels = torch.randn(BATCH, 3, 224, 224), torch.randint(1000, (BATCH,))
-optimizer = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9)
+momenta = [torch.zeros_like(weights) for weights in model.parameters()]
 
 
 def step():
-    optimizer.zero_grad()
+    model.zero_grad()
     torch.nn.functional.cross_entropy(model(images), labels).backward()
-    optimizer.step()
+    with torch.no_grad():
+        for weights, momentum in zip(model.parameters(), momenta, strict=True):
+            weights.sub_(momentum.mul_(0.9).add_(weights.grad), alpha=1e-4)
     torch.cuda.synchronize()
 
 
@@ -32,6 +51,7 @@ began = time.monotonic()
 step()
 first = time.monotonic() - began
 show(f"first step, {first:.1f} s")
-while time.monotonic() - began < first + min(max(first, 2), 5):
+# The later steps are the steady use once they fill most of the run's second half.
+while time.monotonic() - began < 1.4 * first + 0.5:
     step()
 show("later steps")
