@@ -9,6 +9,7 @@
 
 const struct entry_row entry_rows[ENTRY_COUNT] = {
 #define PASS(name) {#name, ENTRY_PASSES, 0},
+#define WAKES(name) {#name, ENTRY_WAKES, 0},
 #define GATED(name) {#name, ENTRY_IS_GATED, 0},
 #define HANDLED(name, since) {#name, ENTRY_IS_HANDLED, since},
 #include "preload/entry_points.def"

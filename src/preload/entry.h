@@ -7,10 +7,12 @@
 
 enum entry {
 #define PASS(name) ENTRY_##name,
+#define WAKES(name) ENTRY_##name,
 #define GATED(name) ENTRY_##name,
 #define HANDLED(name, since) ENTRY_##name,
 #include "preload/entry_points.def"
 #undef PASS
+#undef WAKES
 #undef GATED
 #undef HANDLED
     ENTRY_COUNT
@@ -21,6 +23,7 @@ enum entry {
 
 enum entry_kind {
     ENTRY_PASSES,
+    ENTRY_WAKES,
     ENTRY_IS_GATED,
     ENTRY_IS_HANDLED
 };

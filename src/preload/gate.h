@@ -30,6 +30,7 @@ enum gate_attention {
  */
 struct gate {
     _Alignas(512) _Atomic uint64_t word;
+    _Atomic uint32_t lobby;     /* see lobby.h */
     _Atomic uint64_t last_left; /* in clock_ticks */
     atomic_uint attention;
     _Atomic uint64_t openings; /* while this stands still behind a closed gate, so does memory */

@@ -8,6 +8,7 @@
 #define JUMP "jmp "
 #endif
 
+#define WAKES(name) PASS(name)
 #define GATED(name) PASS(name)
 #define HANDLED(name, since) PASS(name)
 

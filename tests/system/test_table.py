@@ -7,7 +7,7 @@ import pytest
 from harness import LIBRARY, ROOT
 
 ROWS = re.findall(
-    r"^(PASS|GATED|HANDLED)\((\w+)",
+    r"^(PASS|WAKES|GATED|HANDLED)\((\w+)",
     (ROOT / "src/preload/entry_points.def").read_text(),
     re.MULTILINE,
 )
@@ -48,4 +48,4 @@ def test_a_per_thread_variant_is_treated_like_its_twin():
 
 def test_no_copy_memset_or_launch_passes_through():
     moving = re.compile(r"cu(Memcpy|Memset|Launch|GraphLaunch|StreamWriteValue|StreamWaitValue)")
-    assert [name for kind, name in ROWS if kind == "PASS" and moving.match(name)] == []
+    assert [name for kind, name in ROWS if kind in ("PASS", "WAKES") and moving.match(name)] == []

@@ -8,6 +8,7 @@
 
 static void *const hooks[ENTRY_COUNT] = {
 #define PASS(name)
+#define WAKES(name)
 #define GATED(name)
 #define HANDLED(name, since) [ENTRY_##name] = hook_##name,
 #include "preload/entry_points.def"
@@ -24,12 +25,12 @@ static CUresult call_with(void *target, const long w[16], const double f[8])
 
 static const double no_floats[8];
 
-static int gated(enum entry entry, void *target, const long words[16], const double floats[8],
-                 CUresult result)
+static CUresult gated_in_lobby(enum entry entry, void *target, const long words[16],
+                               const double floats[8], CUresult result)
 {
     struct retry retry = {.gpu = ADMIT_CURRENT_GPU};
     if (result != CUDA_SUCCESS && !admit_again(&retry, result))
-        return (int)result;
+        return result;
     if (gate.attention & (GATE_PACED | GATE_SPILLING))
         pace_count_call();
     do {
@@ -45,12 +46,38 @@ static int gated(enum entry entry, void *target, const long words[16], const dou
     } while (admit_again(&retry, result));
     if (result == CUDA_SUCCESS && (gate.attention & GATE_SPILLING))
         arguments_note(entry, words);
+    return result;
+}
+
+static int gated(enum entry entry, void *target, const long words[16], const double floats[8],
+                 CUresult result)
+{
+    if (!room_enter_lobby())
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    result = gated_in_lobby(entry, target, words, floats, result);
+    room_leave_lobby();
     return (int)result;
 }
 
-int forward_spare(void *target, const long words[16], const double floats[8])
+static int waking(void *target, const long words[16], const double floats[8])
 {
-    return gated(ENTRY_COUNT, target, words, floats, CUDA_SUCCESS);
+    if (!room_enter_lobby())
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = call_with(target, words, floats);
+    room_leave_lobby();
+    return (int)result;
+}
+
+int forward_waking(enum entry entry, const long words[16], const double floats[8])
+{
+    entry_ready(true);
+    return waking(entry_target(entry), words, floats);
+}
+
+int forward_spare(void *target, bool is_gated, const long words[16], const double floats[8])
+{
+    return is_gated ? gated(ENTRY_COUNT, target, words, floats, CUDA_SUCCESS)
+                    : waking(target, words, floats);
 }
 
 int forward_gated(enum entry entry, const long words[16], int first_result)
@@ -62,7 +89,9 @@ int forward_gated(enum entry entry, const long words[16], int first_result)
 /* Some calls are made by processes that never use the GPU, and those do not become tenants. */
 static bool is_hooked(enum entry entry)
 {
-    if (entry == ENTRY_cuGetProcAddress || entry == ENTRY_cuGetProcAddress_v2)
+    if (entry == ENTRY_cuGetProcAddress || entry == ENTRY_cuGetProcAddress_v2 ||
+        entry == ENTRY_cuInit || entry == ENTRY_cuDeviceGetCount || entry == ENTRY_cuDeviceGet ||
+        entry == ENTRY_cuDeviceGetByPCIBusId)
         return true;
     if (entry == ENTRY_cuDeviceTotalMem_v2 && !secure_getenv("COTENANT_MEMORY"))
         return tenant_mode == TENANT_SHARING;
@@ -72,6 +101,10 @@ static bool is_hooked(enum entry entry)
 int forward_handled(enum entry entry, const long words[16])
 {
     THREAD_UNCANCELLABLE;
+    if (!room_enter_lobby())
+        return CUDA_ERROR_OUT_OF_MEMORY;
     bool hooked = entry_ready(true) && entry_address(entry) && is_hooked(entry);
-    return (int)call_with(hooked ? hooks[entry] : entry_target(entry), words, no_floats);
+    CUresult result = call_with(hooked ? hooks[entry] : entry_target(entry), words, no_floats);
+    room_leave_lobby();
+    return (int)result;
 }

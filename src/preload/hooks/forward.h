@@ -26,6 +26,7 @@
  * zero, or out-of-memory from a try that the caller has made.
  */
 int forward_gated(enum entry entry, const long words[16], int first_result);
-int forward_spare(void *target, const long words[16], const double floats[8]);
+int forward_spare(void *target, bool is_gated, const long words[16], const double floats[8]);
 
+int forward_waking(enum entry entry, const long words[16], const double floats[8]);
 int forward_handled(enum entry entry, const long words[16]);

@@ -1,6 +1,7 @@
 /*
  * hook_NAME for every handled row, typed as NVIDIA's header types NAME, so that the compiler
- * catches drift. A hook runs only in a tenant that shares.
+ * catches drift. Unless it says otherwise, a hook runs only in a tenant that shares. None runs in
+ * a parked one.
  */
 #pragma once
 
@@ -10,10 +11,12 @@
 #include "preload/tenant/admit.h"
 
 #define PASS(name)
+#define WAKES(name)
 #define GATED(name)
 #define HANDLED(name, since) __typeof__(name) hook_##name;
 #include "preload/entry_points.def"
 #undef PASS
+#undef WAKES
 #undef GATED
 #undef HANDLED
 

@@ -23,7 +23,7 @@ static void *look_up_driver_name(void *handle, const char *name)
     enum entry entry = entry_find(name);
     bool loaded = entry_ready(false);
     void *real = !loaded ? NULL : entry < ENTRY_COUNT ? entry_address(entry) : entry_newer(name);
-    void *wrapper = entry < ENTRY_COUNT ? wrapper_of(entry) : wrapper_spare(real);
+    void *wrapper = entry < ENTRY_COUNT ? wrapper_of(entry) : wrapper_spare(real, true);
     return look_up(handle, name, real, wrapper);
 }
 

@@ -46,7 +46,8 @@ static CUresult wrap(CUresult result, const char *name, void **function, int ver
         return CUDA_SUCCESS;
 
     bool by_row = exported || (entry < ENTRY_COUNT && entry_rows[entry].kind == ENTRY_IS_HANDLED);
-    *function = by_row ? wrapper_of(entry) : wrapper_spare(*function);
+    bool wakes = entry < ENTRY_COUNT && entry_rows[entry].kind == ENTRY_WAKES;
+    *function = by_row ? wrapper_of(entry) : wrapper_spare(*function, !wakes);
     if (*function)
         return CUDA_SUCCESS;
     log_warn("%s is one unknown entry point too many: upgrade cotenant", name);

@@ -1,4 +1,5 @@
-/* The exported functions, one for each gated or handled row, and spares for newer entry points. */
+/* The exported functions, one for each row that does not pass, and spares for newer entry points.
+ */
 #pragma once
 
 #include "preload/entry.h"
@@ -6,5 +7,5 @@
 /* NULL for a row that passes through. */
 void *wrapper_of(enum entry entry);
 
-/* A gated wrapper around a function of the driver that has no row. NULL when none is left. */
-void *wrapper_spare(void *target);
+/* A wrapper around a function of the driver that is no row's export. NULL when none is left. */
+void *wrapper_spare(void *target, bool gated);

@@ -4,6 +4,7 @@
 #include "common/units.h"
 #include "preload/device.h"
 #include "preload/gate.h"
+#include "preload/lobby.h"
 #include "preload/room/state.h"
 #include "preload/thread.h"
 #include "preload/timeline.h"
@@ -11,6 +12,7 @@
 #define LONG_WAIT (10 * SECOND)
 
 static bool told_of_long_wait;
+static __thread unsigned lobby_depth __attribute__((tls_model("initial-exec")));
 
 static void tell_of_long_wait(void)
 {
@@ -47,7 +49,7 @@ static void withdraw_claim(void)
     room_publish();
 }
 
-bool room_wait_at_gate(void)
+static bool await_gate(void)
 {
     THREAD_UNCANCELLABLE;
     timeline_mark("wait", 0);
@@ -70,7 +72,52 @@ bool room_wait_at_gate(void)
     return inside;
 }
 
-enum room_answer room_claim(int gpu, uint64_t bytes, bool guess, uint64_t *may_spill)
+static bool await_lobby(void)
+{
+    while (!lobby_try_enter()) {
+        if (!await_gate())
+            return false;
+        gate_leave();
+    }
+    return true;
+}
+
+bool room_enter_lobby(void)
+{
+    if (lobby_depth == 0 && !await_lobby())
+        return false;
+    lobby_depth++;
+    return true;
+}
+
+void room_leave_lobby(void)
+{
+    if (--lobby_depth == 0)
+        lobby_leave();
+}
+
+static void step_out(void)
+{
+    if (lobby_depth > 0)
+        lobby_leave();
+}
+
+/* The caller goes on to call the driver, so there is no giving up here. */
+static void step_back_in(void)
+{
+    while (lobby_depth > 0 && !await_lobby())
+        clock_sleep(SECOND);
+}
+
+bool room_wait_at_gate(void)
+{
+    step_out();
+    bool inside = await_gate();
+    step_back_in();
+    return inside;
+}
+
+static enum room_answer await_room(int gpu, uint64_t bytes, bool guess, uint64_t *may_spill)
 {
     uint64_t long_at = clock_now() + LONG_WAIT;
     room_lock();
@@ -98,6 +145,14 @@ enum room_answer room_claim(int gpu, uint64_t bytes, bool guess, uint64_t *may_s
     *may_spill = answer == ROOM_SHORT ? verdict.host_bytes : 0;
     if (answer == ROOM_DENIED && verdict.reason[0])
         log_warn("out of GPU memory: %s", verdict.reason);
+    return answer;
+}
+
+enum room_answer room_claim(int gpu, uint64_t bytes, bool guess, uint64_t *may_spill)
+{
+    step_out();
+    enum room_answer answer = await_room(gpu, bytes, guess, may_spill);
+    step_back_in();
     return answer;
 }
 

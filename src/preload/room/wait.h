@@ -3,6 +3,13 @@
 
 #include "common/wire.h"
 
+/*
+ * For a call that may wait below: it then leaves the lobby meanwhile, so that a tenant that waits
+ * can be parked or moved. False if a parked tenant cannot be woken. These nest.
+ */
+bool room_enter_lobby(void);
+void room_leave_lobby(void);
+
 /* Returns inside the gate, or false if the tenant's memory cannot be brought back. */
 bool room_wait_at_gate(void);
 

@@ -4,6 +4,7 @@
 #include "preload/device.h"
 #include "preload/gate.h"
 #include "preload/link.h"
+#include "preload/lobby.h"
 #include "preload/room/orders.h"
 #include "preload/room/room.h"
 #include "preload/settings.h"
@@ -22,6 +23,7 @@ static void after_fork_in_child(void)
 {
     tenant_mode = TENANT_UNSHARED;
     gate.attention = room_watch = 0;
+    lobby_open();
     gate_open();
     link_abandon();
     disk_abandon();

@@ -200,8 +200,8 @@ uint64_t world_grow(struct model *model, unsigned gpu, uint64_t bytes)
 
 void world_restart(bool replaced)
 {
-    static const struct policy_outlet outlet = {on_grant,   on_verdict, on_order,
-                                                on_evicted, host_spare, on_pace};
+    static const struct policy_outlet outlet = {on_grant,   on_verdict, on_order, on_evicted,
+                                                host_spare, on_pace,    NULL};
     if (world.policy)
         policy_destroy(world.policy);
     for (EACH_MODEL(model))
