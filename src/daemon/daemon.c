@@ -9,6 +9,7 @@
 #include "daemon/tenant.h"
 #include "daemon/watch.h"
 #include "gpus/gpus.h"
+#include "policy/place.h"
 
 #include <signal.h>
 
@@ -48,12 +49,21 @@ void daemon_stay(void)
     exit_when_unused = false;
 }
 
+static uint32_t failed_gpus(void)
+{
+    uint32_t gpus = 0;
+    for (EACH_GPU(gpu, sample_all()))
+        gpus |= sample_memory(gpu) ? 0 : 1U << gpu;
+    return gpus;
+}
+
 /* Returns when to decide next. */
 static uint64_t decide(void)
 {
     for (unsigned samples = 0;; samples++) {
         client_reap();
         settle_again = false;
+        policy_set_failed(daemon_policy, failed_gpus());
         struct policy_next next = policy_decide(daemon_policy, clock_now());
         /* Grants go out before anything slow is done. */
         client_flush();

@@ -5,6 +5,8 @@
 
 struct balance {
     bool on;
+    uint32_t failed;        /* a set of GPUs */
+    int expected[MAX_GPUS]; /* see policy_expect */
 };
 
 struct balance_tenant {
