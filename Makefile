@@ -17,7 +17,7 @@ export COTENANT_BUILD = $(abspath $(BUILD))
 MAKEFLAGS += --no-print-directory
 CTEST = ctest --output-on-failure --no-tests=error --timeout 300 --parallel $(JOBS)
 
-.PHONY: all demo test test-gpu test-browser test-aarch64 sanitize tsan fuzz chaos lint bench install clean
+.PHONY: all demo test test-gpu test-two-gpus test-browser test-aarch64 sanitize tsan fuzz chaos lint bench install clean
 
 all:
 	@scripts/install-packages.sh build
@@ -36,6 +36,10 @@ test: all
 
 test-gpu: all
 	@scripts/pytest.sh tests -m gpu $(PYTEST_FLAGS)
+
+test-two-gpus: all
+	@test "$$(nvidia-smi -L | grep -c '^GPU')" -ge 2 || { echo 'This needs two GPUs.' >&2; exit 1; }
+	@scripts/pytest.sh tests -m 'gpu and two_gpus' $(PYTEST_FLAGS)
 
 test-browser: all
 	@scripts/install-packages.sh browser

@@ -47,6 +47,28 @@ def any_machine(request):
     return request.getfixturevalue("real_machine" if request.param == "real" else "machine")
 
 
+@pytest.fixture(
+    params=[
+        pytest.param("simulated", marks=pytest.mark.two_gpus),
+        pytest.param("real", marks=[pytest.mark.two_gpus, pytest.mark.gpu]),
+    ]
+)
+def two_gpus(request):
+    """Runs the test on two simulated GPUs of 512 MiB, and on the first two real ones.
+
+    Programs see just those two, in the order of `cotenant status`, which may list more.
+    """
+    if request.param == "simulated":
+        machine = request.getfixturevalue("simulate")(gpus=2)
+    else:
+        machine = request.getfixturevalue("real_machine")
+    uuids = [gpu["uuid"] for gpu in machine.status()["gpus"]]
+    if len(uuids) < 2:
+        pytest.skip("needs two real GPUs")
+    machine.env["CUDA_VISIBLE_DEVICES"] = ",".join(uuids[:2])
+    return machine
+
+
 @pytest.fixture
 def swap_dir():
     """An empty folder on a disk."""

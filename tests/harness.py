@@ -373,7 +373,7 @@ class SimulatedMachine(Machine):
     timeout = TIMEOUT
 
     def __init__(self, memory: object = "512M", **options: object) -> None:
-        """The options are those of cotenant-sim: memory, gpus, link, driver."""
+        """The options are those of cotenant-sim: memory, chips, gpus, link, driver."""
         super().__init__()
         flags = [w for k, v in {"memory": memory, **options}.items() for w in (f"--{k}", v)]
         show = "import json, os; print(json.dumps(dict(os.environ)), flush=True); os.read(0, 1)"

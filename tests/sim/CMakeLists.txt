@@ -40,6 +40,7 @@ function(add_sim_test name)
 endfunction()
 
 add_sim_test(capacity)
+add_sim_test(checkpoint --gpus 3 --chips B,B,A)
 add_sim_test(strictness)
 add_sim_test(settings --driver 12000 --link 64M)
 add_test(NAME sim/launcher

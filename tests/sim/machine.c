@@ -72,7 +72,10 @@ const struct machine_config *machine_config(void)
 
 struct machine_identity machine_identity(unsigned gpu)
 {
-    struct machine_identity identity = {.bus = 0x10 + gpu};
+    struct machine_identity identity = {.bus = 0x10 + gpu, .name = "Simulated GPU"};
+    char chip = machine->config.cards[gpu].chip;
+    if (chip != 'A')
+        snprintf(identity.name, sizeof(identity.name), "Simulated GPU %c", chip);
     char *text = stpcpy(identity.uuid_text, "GPU");
     for (unsigned i = 0; i < sizeof(identity.uuid); i++) {
         identity.uuid[i] = (unsigned char)(0x51 + 37 * i + 11 * gpu);
@@ -202,21 +205,21 @@ static uint64_t sum_open(unsigned gpu)
     return total;
 }
 
-uint64_t machine_capacity(void)
+uint64_t machine_capacity(unsigned gpu)
 {
-    return machine->config.memory - MACHINE_RESERVE;
+    return machine->config.cards[gpu].memory - MACHINE_RESERVE;
 }
 
 uint64_t machine_used(unsigned gpu)
 {
-    return min_u64(sum_open(gpu), machine_capacity());
+    return min_u64(sum_open(gpu), machine_capacity(gpu));
 }
 
 static bool fits(unsigned gpu, uint64_t bytes)
 {
-    if (bytes > machine_capacity())
+    if (bytes > machine_capacity(gpu))
         return false;
-    uint64_t most = machine_capacity() - bytes;
+    uint64_t most = machine_capacity(gpu) - bytes;
     return sum(-1, gpu) <= most || sum_open(gpu) <= most;
 }
 
@@ -237,6 +240,11 @@ bool machine_charge(const struct machine_account *account, unsigned gpu, uint64_
 void machine_refund(const struct machine_account *account, unsigned gpu, uint64_t bytes)
 {
     machine->accounts[account->index].bytes[gpu] -= bytes;
+}
+
+uint64_t machine_charged(const struct machine_account *account, unsigned gpu)
+{
+    return machine->accounts[account->index].bytes[gpu];
 }
 
 size_t machine_processes(unsigned gpu, struct machine_process *processes)

@@ -11,16 +11,20 @@
 #include "common/base.h"
 
 #define MACHINE_VARIABLE "COTENANT_SIM_MACHINE"
-#define MACHINE_GPU_NAME "Simulated GPU"
 #define MACHINE_RESERVE (2 * MIB)
 #define MACHINE_NEWEST_DRIVER 13000
 #define MACHINE_ACCOUNTS 8192
 
+struct machine_card {
+    uint64_t memory; /* with the reserve */
+    char chip;       /* a capital letter; a later one is faster */
+};
+
 struct machine_config {
     uint32_t gpus;
-    int driver;      /* as cuDriverGetVersion gives it */
-    uint64_t memory; /* of each card, with the reserve */
-    uint64_t link;   /* bytes a second each way, or 0 for no limit */
+    int driver;    /* as cuDriverGetVersion gives it */
+    uint64_t link; /* bytes a second each way, or 0 for no limit */
+    struct machine_card cards[MAX_GPUS];
 };
 
 /* A hold on an account: that of a process, or that of one piece of shared memory. */
@@ -38,6 +42,7 @@ struct machine_process {
 struct machine_identity {
     unsigned char uuid[16];
     char uuid_text[41];
+    char name[16];
     unsigned bus;
 };
 
@@ -69,9 +74,10 @@ bool machine_leave_account(struct machine_account *account);
 
 bool machine_charge(const struct machine_account *account, unsigned gpu, uint64_t bytes);
 void machine_refund(const struct machine_account *account, unsigned gpu, uint64_t bytes);
+uint64_t machine_charged(const struct machine_account *account, unsigned gpu);
 
 /* Without the reserve. */
-uint64_t machine_capacity(void);
+uint64_t machine_capacity(unsigned gpu);
 uint64_t machine_used(unsigned gpu);
 
 /* Fills up to MACHINE_ACCOUNTS rows. Shared memory counts for the process that made it. */

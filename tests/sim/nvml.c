@@ -150,7 +150,7 @@ API nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index)
 API nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length)
 {
     REQUIRE(is_device(device));
-    return give_text(name, length, MACHINE_GPU_NAME);
+    return give_text(name, length, machine_identity(gpu_of(device)).name);
 }
 
 API nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length)
@@ -172,7 +172,7 @@ API nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci)
 API nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory)
 {
     REQUIRE(is_device(device) && memory);
-    memory->total = machine_config()->memory;
+    memory->total = machine_config()->cards[gpu_of(device)].memory;
     memory->used = machine_used(gpu_of(device)) + MACHINE_RESERVE;
     memory->free = memory->total - memory->used;
     return NVML_SUCCESS;
@@ -183,10 +183,10 @@ API nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory)
     REQUIRE(is_device(device) && memory);
     if (memory->version != nvmlMemory_v2)
         return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
-    memory->total = machine_config()->memory;
+    memory->total = machine_config()->cards[gpu_of(device)].memory;
     memory->reserved = MACHINE_RESERVE;
     memory->used = machine_used(gpu_of(device));
-    memory->free = machine_capacity() - memory->used;
+    memory->free = machine_capacity(gpu_of(device)) - memory->used;
     return NVML_SUCCESS;
 }
 

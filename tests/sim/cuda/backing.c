@@ -24,6 +24,13 @@ static struct {
     struct range_supply free;
 } arena;
 
+static struct backing_census census;
+
+struct backing_census backing_census(void)
+{
+    return census;
+}
+
 static char *map_shared(int fd, uint64_t offset, uint64_t size)
 {
     char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
@@ -76,6 +83,7 @@ static struct backing *describe(CUdevice device, uint64_t size, char *bytes)
     backing->size = size;
     backing->device = device;
     backing->bytes = bytes;
+    census.on_host += device == DEVICE_HOST;
     return backing;
 }
 
@@ -105,6 +113,8 @@ void backing_release(struct backing *backing)
 {
     if (--backing->refs)
         return;
+    census.on_host -= backing->device == DEVICE_HOST;
+    census.shared -= backing->account.pin != NULL;
     bool last = true;
     if (backing->account.pin)
         last = machine_leave_account(&backing->account);
@@ -153,10 +163,12 @@ static CUresult issue_ticket(struct backing *backing, struct backing_ticket *tic
     REQUIRE_OR(arena_is_open(), CUDA_ERROR_OPERATING_SYSTEM);
     bool on_host = backing->device == DEVICE_HOST;
     unsigned gpu = on_host ? 0 : device_gpu(backing->device);
-    REQUIRE_OR(backing->account.pin ||
-                   machine_split_account(&entry_account, gpu, on_host ? 0 : backing->size,
+    if (!backing->account.pin) {
+        REQUIRE_OR(machine_split_account(&entry_account, gpu, on_host ? 0 : backing->size,
                                          &backing->account),
-               CUDA_ERROR_OPERATING_SYSTEM);
+                   CUDA_ERROR_OPERATING_SYSTEM);
+        census.shared++;
+    }
     backing_touch(backing, backing->bytes, 0, backing->size, false);
 
     /* Programs compare handles byte by byte, padding included. */
@@ -189,6 +201,7 @@ static CUresult attach(const struct backing_ticket *ticket, int arena_fd, struct
     *backing = describe(device, ticket->pages * PAGE_BYTES, bytes);
     (*backing)->imported = true;
     (*backing)->account = account;
+    census.shared++;
     (*backing)->properties = (CUmemAllocationProp){
         .type = CU_MEM_ALLOCATION_TYPE_PINNED,
         .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,

@@ -29,7 +29,13 @@ struct backing_ticket {
     uint8_t gpu, location, rdma;
 };
 
+/* How many of the process's pieces are of the kinds that a checkpoint cannot keep. */
+struct backing_census {
+    size_t on_host, shared;
+};
+
 bool backing_init(uint64_t arena_size);
+struct backing_census backing_census(void);
 
 /* In the child of a fork. */
 void backing_forget(void);

@@ -218,7 +218,8 @@ DEFINE(cuCtxCreate_v4, ENTRY_PLAIN,
 DEFINE_V2(cuCtxDestroy, ENTRY_PLAIN, (CUcontext context), destroy(context))
 DEFINE_V2(cuCtxPushCurrent, ENTRY_LOCAL, (CUcontext context), push(context))
 DEFINE_V2(cuCtxPopCurrent, ENTRY_LOCAL, (CUcontext * context), pop(context))
-DEFINE(cuCtxGetCurrent, ENTRY_LOCAL, (CUcontext * context), GIVE(context, context_current()))
+DEFINE(cuCtxGetCurrent, ENTRY_LOCAL | ENTRY_ANSWERS, (CUcontext * context),
+       GIVE(context, context_current()))
 
 API cuCtxSetCurrent(CUcontext context)
 {
@@ -237,8 +238,8 @@ static CUresult get_device(CUdevice *device, CUcontext context)
     return GIVE(device, context->device);
 }
 
-DEFINE(cuCtxGetDevice, ENTRY_LOCAL, (CUdevice * device), get_device(device, NULL))
-DEFINE(cuCtxGetDevice_v2, ENTRY_LOCAL, (CUdevice * device, CUcontext context),
+DEFINE(cuCtxGetDevice, ENTRY_LOCAL | ENTRY_ANSWERS, (CUdevice * device), get_device(device, NULL))
+DEFINE(cuCtxGetDevice_v2, ENTRY_LOCAL | ENTRY_ANSWERS, (CUdevice * device, CUcontext context),
        get_device(device, context))
 DEFINE(cuCtxGetFlags, ENTRY_CONTEXT, (unsigned *flags), GIVE(flags, context_current()->flags))
 DEFINE(cuCtxSetFlags, ENTRY_CONTEXT, (unsigned flags), set_flags(context_current(), flags))

@@ -8,13 +8,32 @@
 #define HOST_LOCATIONS_SINCE 12020
 
 static unsigned gpus[MAX_GPUS];
+static unsigned buses[MAX_GPUS]; /* as at cuInit: a restore leaves them stale */
 static int visible;
 
-/* An index, or the start of exactly one UUID. Anything else gives an index beyond the last. */
-static unsigned long parse_gpu(const char *text, size_t length)
+/* All GPUs, as the indices in CUDA_VISIBLE_DEVICES count them. */
+static CUresult enumerate(unsigned order[MAX_GPUS])
 {
-    if (isdigit((unsigned char)*text))
-        return strtoul(text, NULL, 10);
+    const char *rule = getenv("CUDA_DEVICE_ORDER");
+    bool by_bus = rule && strcmp(rule, "PCI_BUS_ID") == 0;
+    REQUIRE_OR(!rule || by_bus || strcmp(rule, "FASTEST_FIRST") == 0, CUDA_ERROR_INVALID_DEVICE);
+    const struct machine_card *cards = machine_config()->cards;
+    for (unsigned gpu = 0; gpu < machine_config()->gpus; gpu++) {
+        unsigned at = gpu;
+        for (; !by_bus && at && cards[order[at - 1]].chip < cards[gpu].chip; at--)
+            order[at] = order[at - 1];
+        order[at] = gpu;
+    }
+    return CUDA_SUCCESS;
+}
+
+/* An index, or the start of exactly one UUID. Anything else gives MAX_GPUS. */
+static unsigned parse_gpu(const char *text, size_t length, const unsigned order[MAX_GPUS])
+{
+    if (isdigit((unsigned char)*text)) {
+        unsigned long index = strtoul(text, NULL, 10);
+        return index < machine_config()->gpus ? order[index] : MAX_GPUS;
+    }
     unsigned found = 0, matches = 0;
     for (unsigned gpu = 0; gpu < machine_config()->gpus; gpu++)
         if (length > strlen("GPU-") && !strncmp(text, machine_identity(gpu).uuid_text, length)) {
@@ -24,23 +43,41 @@ static unsigned long parse_gpu(const char *text, size_t length)
     return matches == 1 ? found : MAX_GPUS;
 }
 
+static void show(unsigned gpu)
+{
+    buses[visible] = machine_identity(gpu).bus;
+    gpus[visible++] = gpu;
+}
+
 CUresult device_init(void)
 {
+    unsigned order[MAX_GPUS] = {0};
+    TRY(enumerate(order));
     const char *list = getenv("CUDA_VISIBLE_DEVICES");
     visible = 0;
-    for (unsigned gpu = 0; !list && gpu < machine_config()->gpus; gpu++)
-        gpus[visible++] = gpu;
+    for (unsigned index = 0; !list && index < machine_config()->gpus; index++)
+        show(order[index]);
     while (list && *list) {
         list += strspn(list, " ");
         size_t length = strcspn(list, ",");
-        unsigned long gpu = parse_gpu(list, length);
-        if (gpu >= machine_config()->gpus)
+        unsigned gpu = parse_gpu(list, length, order);
+        if (gpu == MAX_GPUS)
             break;
-        REQUIRE_OR(device_of_gpu((unsigned)gpu) < 0, CUDA_ERROR_INVALID_DEVICE);
-        gpus[visible++] = (unsigned)gpu;
+        REQUIRE_OR(device_of_gpu(gpu) < 0, CUDA_ERROR_INVALID_DEVICE);
+        show(gpu);
         list += length + (list[length] == ',');
     }
     return visible ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+}
+
+int device_count(void)
+{
+    return visible;
+}
+
+void device_remap(const unsigned targets[MAX_GPUS])
+{
+    memcpy(gpus, targets, sizeof(gpus));
 }
 
 CUresult device_check(CUdevice device)
@@ -57,6 +94,14 @@ CUdevice device_of_gpu(unsigned gpu)
 {
     for (CUdevice device = 0; device < visible; device++)
         if (gpus[device] == gpu)
+            return device;
+    return -1;
+}
+
+CUdevice device_of_uuid(const CUuuid *uuid)
+{
+    for (CUdevice device = 0; device < visible; device++)
+        if (memcmp(uuid->bytes, machine_identity(gpus[device]).uuid, sizeof(uuid->bytes)) == 0)
             return device;
     return -1;
 }
@@ -150,7 +195,7 @@ API cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice devi
     REQUIRE(attribute < CU_DEVICE_ATTRIBUTE_NUMA_CONFIG ||
             entry_driver_version() >= HOST_LOCATIONS_SINCE);
     if (attribute == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)
-        return GIVE(value, (int)machine_identity(gpus[device]).bus);
+        return GIVE(value, (int)buses[device]);
     return GIVE(value, attributes[attribute]);
 }
 
@@ -176,7 +221,7 @@ API cuDeviceGetName(char *name, int length, CUdevice device)
     ENTER(ENTRY_PLAIN);
     TRY(device_check(device));
     REQUIRE(name && length > 0);
-    snprintf(name, (size_t)length, "%s", MACHINE_GPU_NAME);
+    snprintf(name, (size_t)length, "%s", machine_identity(gpus[device]).name);
     return CUDA_SUCCESS;
 }
 
@@ -194,7 +239,7 @@ API cuDeviceTotalMem_v2(size_t *bytes, CUdevice device)
 {
     ENTER(ENTRY_PLAIN);
     TRY(device_check(device));
-    return GIVE(bytes, machine_capacity());
+    return GIVE(bytes, machine_capacity(gpus[device]));
 }
 
 API cuDeviceGetPCIBusId(char *text, int length, CUdevice device)
@@ -202,7 +247,7 @@ API cuDeviceGetPCIBusId(char *text, int length, CUdevice device)
     ENTER(ENTRY_PLAIN);
     TRY(device_check(device));
     REQUIRE(text && length > 0);
-    snprintf(text, (size_t)length, "0000:%02X:00.0", machine_identity(gpus[device]).bus);
+    snprintf(text, (size_t)length, "0000:%02X:00.0", buses[device]);
     return CUDA_SUCCESS;
 }
 
@@ -213,7 +258,7 @@ API cuDeviceGetByPCIBusId(CUdevice *found, const char *text)
     bool has_domain = strchr(text, ':') != strrchr(text, ':');
     unsigned long bus = strtoul(has_domain ? strchr(text, ':') + 1 : text, NULL, 16);
     for (CUdevice device = 0; device < visible; device++)
-        if (machine_identity(gpus[device]).bus == bus)
+        if (buses[device] == bus)
             return GIVE(found, device);
     return CUDA_ERROR_INVALID_DEVICE;
 }

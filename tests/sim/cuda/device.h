@@ -9,11 +9,16 @@
 #define DEVICE_MULTIPROCESSORS 132
 
 CUresult device_init(void);
+int device_count(void);
 CUresult device_check(CUdevice device);
 unsigned device_gpu(CUdevice device);
 
+/* After a restore: the GPU that each ordinal stands for from now on. */
+void device_remap(const unsigned targets[MAX_GPUS]);
+
 /* The ordinal of a GPU, or -1 if it is hidden. */
 CUdevice device_of_gpu(unsigned gpu);
+CUdevice device_of_uuid(const CUuuid *uuid);
 CUresult device_of_location(const CUmemLocation *location, CUdevice *device);
 
 /* Applies a program's descriptions to a table of rights by device, all of them or none. */

@@ -2,6 +2,7 @@
 
 #include "backing.h"
 #include "capture.h"
+#include "checkpoint.h"
 #include "context.h"
 #include "device.h"
 #include "exports.h"
@@ -86,6 +87,10 @@ static CUresult admit(unsigned flags)
     if (!entry_thread.id)
         entry_thread.id = entry_next_id();
     entry_thread.per_thread = flags & ENTRY_PER_THREAD;
+    if (state == READY && !exiting && !entry_thread.worker && !(flags & ENTRY_ANSWERS)) {
+        checkpoint_enter_call();
+        entry_thread.counted = true;
+    }
     if (flags & ENTRY_EARLY)
         return CUDA_SUCCESS;
     REQUIRE_OR(state == READY, CUDA_ERROR_NOT_INITIALIZED);
@@ -113,6 +118,9 @@ CUresult entry_begin(struct entry_site *site, unsigned flags)
 void entry_end(const CUresult *begun)
 {
     (void)begun;
+    if (entry_thread.counted)
+        checkpoint_leave_call();
+    entry_thread.counted = false;
     unlock();
 }
 

@@ -15,6 +15,7 @@ enum entry_flags {
     ENTRY_UNSAFE = 4,     /* forbidden by the capture modes */
     ENTRY_PER_THREAD = 8, /* the null stream is the thread's own */
     ENTRY_LOCAL = 16,     /* concerns only the thread, so no other holds it up */
+    ENTRY_ANSWERS = 32,   /* even while the process is locked or checkpointed */
 };
 
 struct entry_site {
@@ -60,6 +61,7 @@ void entry_end(const CUresult *begun);
 struct entry_thread {
     uint64_t id;
     bool per_thread; /* of the call in progress */
+    bool counted;    /* that call keeps the process from being locked */
     bool worker;
 };
 

@@ -100,7 +100,7 @@ CUresult graph_memory_allocation(CUdevice device, size_t size, CUdeviceptr *addr
 {
     REQUIRE(size);
     TRY(device_check(device));
-    REQUIRE_OR(size <= machine_capacity(), CUDA_ERROR_OUT_OF_MEMORY);
+    REQUIRE_OR(size <= machine_capacity(device_gpu(device)), CUDA_ERROR_OUT_OF_MEMORY);
     struct range range = {.size = round_up(size, PAGE_BYTES)};
     TRY(space_reserve(range.size, 0, 0, &range.start));
     struct piece *piece = NEW(struct piece);

@@ -7,6 +7,12 @@
 #include <unistd.h>
 
 static struct range_map regions;
+static size_t managed;
+
+bool host_has_managed(void)
+{
+    return managed;
+}
 
 struct host_region *host_find(uint64_t address)
 {
@@ -18,6 +24,7 @@ static void destroy(void *item)
     struct host_region *region = item;
     if (region->kind != HOST_REGISTERED)
         munmap((void *)region->range.start, region->range.size);
+    managed -= region->kind == HOST_MANAGED;
     range_remove(&regions, &region->range);
     context_disown(&region->belonging);
     free(region);
@@ -28,6 +35,7 @@ static void add(void *start, size_t size, enum host_kind kind, unsigned flags)
     struct host_region *region = NEW(struct host_region);
     *region = (struct host_region){
         .range = {(uintptr_t)start, size}, .kind = kind, .id = entry_next_id(), .flags = flags};
+    managed += kind == HOST_MANAGED;
     range_insert(&regions, &region->range);
     context_own(context_current(), &region->belonging, region, destroy);
 }

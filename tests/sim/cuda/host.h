@@ -20,6 +20,7 @@ struct host_region {
 };
 
 struct host_region *host_find(uint64_t address);
+bool host_has_managed(void);
 
 /* Waits for the work that may use the region that starts there, and then ends it. */
 CUresult host_free(uint64_t address, enum host_kind kind);

@@ -70,6 +70,7 @@ static CUresult describe(CUresult code, const char **words, bool name)
     return CUDA_ERROR_INVALID_VALUE;
 }
 
-DEFINE(cuGetErrorName, ENTRY_EARLY, (CUresult code, const char **name), describe(code, name, true))
-DEFINE(cuGetErrorString, ENTRY_EARLY, (CUresult code, const char **text),
+DEFINE(cuGetErrorName, ENTRY_EARLY | ENTRY_ANSWERS, (CUresult code, const char **name),
+       describe(code, name, true))
+DEFINE(cuGetErrorString, ENTRY_EARLY | ENTRY_ANSWERS, (CUresult code, const char **text),
        describe(code, text, false))

@@ -15,8 +15,8 @@ API cuMemGetInfo_v2(size_t *free_bytes, size_t *total)
 {
     ENTER(ENTRY_CONTEXT);
     unsigned gpu = device_gpu(context_current()->device);
-    GIVE_IF_WANTED(free_bytes, machine_capacity() - machine_used(gpu));
-    GIVE_IF_WANTED(total, machine_capacity());
+    GIVE_IF_WANTED(free_bytes, machine_capacity(gpu) - machine_used(gpu));
+    GIVE_IF_WANTED(total, machine_capacity(gpu));
     return CUDA_SUCCESS;
 }
 

@@ -5,6 +5,7 @@
 #include "entry.h"
 
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
+static size_t queued; /* steps, in all streams */
 
 void *work_new(size_t size, CUgraphNodeType type, void (*run)(struct work *, struct reach *))
 {
@@ -70,6 +71,7 @@ static void run_first(CUstream stream)
     step->done_at = clock_now();
     STAILQ_REMOVE_HEAD(&stream->steps, link);
     stream->depth--;
+    queued--;
     if (stream->last == step)
         stream->last = NULL;
     step_release(step);
@@ -192,6 +194,7 @@ struct step *queue_add(CUstream stream, struct work *work, struct step *awaited)
         work->refs++;
     STAILQ_INSERT_TAIL(&stream->steps, step, link);
     stream->depth++;
+    queued++;
     stream->last = step_retain(step);
     if (!stream->has_worker)
         start_worker(stream);
@@ -241,6 +244,11 @@ void queue_await_access(CUcontext context)
 {
     while (context && context->exclusive_drains)
         pthread_cond_wait(&progress, &entry_lock);
+}
+
+bool queue_all_idle(void)
+{
+    return !queued;
 }
 
 bool queue_is_busy(CUcontext context)

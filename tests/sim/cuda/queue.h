@@ -84,6 +84,7 @@ CUresult queue_drain_exclusively(CUcontext context);
 void queue_await_access(CUcontext context);
 
 bool queue_is_busy(CUcontext context);
+bool queue_all_idle(void);
 
 /* Whether the stream and the legacy stream wait for each other. */
 bool queue_is_blocking(CUstream stream);

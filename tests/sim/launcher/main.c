@@ -18,12 +18,14 @@
 
 struct options {
     struct machine_config machine;
+    size_t sizes, chips; /* how many were given */
     char **command;
 };
 
 enum {
     OPTION_GPUS = 256,
     OPTION_MEMORY,
+    OPTION_CHIPS,
     OPTION_LINK,
     OPTION_DRIVER
 };
@@ -50,6 +52,32 @@ static uint64_t parse_size(struct argp_state *state, const char *option, const c
     return bytes;
 }
 
+static void parse_memory(struct argp_state *state, const char *text, struct machine_card *card)
+{
+    card->memory = parse_size(state, "--memory", text);
+    if (card->memory < SMALLEST_CARD)
+        argp_error(state, "--memory must be at least %s", units_size(SMALLEST_CARD).text);
+}
+
+static void parse_chip(struct argp_state *state, const char *text, struct machine_card *card)
+{
+    if (*text < 'A' || *text > 'Z' || text[1])
+        argp_error(state, "--chips takes capital letters, as in A,A,B");
+    card->chip = *text;
+}
+
+/* The list's last value also goes to all later cards. Returns the list's length. */
+static size_t parse_cards(struct argp_state *state, char *list,
+                          void (*parse)(struct argp_state *, const char *, struct machine_card *))
+{
+    struct options *options = state->input;
+    size_t count = 0;
+    for (const char *text; (text = strsep(&list, ",")); count++)
+        for (size_t gpu = count; gpu < MAX_GPUS; gpu++)
+            parse(state, text, &options->machine.cards[gpu]);
+    return count;
+}
+
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     struct options *options = state->input;
@@ -58,9 +86,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         options->machine.gpus = (uint32_t)parse_number(state, "--gpus", text, 0, MAX_GPUS);
         return 0;
     case OPTION_MEMORY:
-        options->machine.memory = parse_size(state, "--memory", text);
-        if (options->machine.memory < SMALLEST_CARD)
-            argp_error(state, "--memory must be at least %s", units_size(SMALLEST_CARD).text);
+        options->sizes = parse_cards(state, text, parse_memory);
+        return 0;
+    case OPTION_CHIPS:
+        options->chips = parse_cards(state, text, parse_chip);
         return 0;
     case OPTION_LINK: {
         char *unit = strrchr(text, '/');
@@ -77,6 +106,11 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         options->command = state->argv + state->next;
         state->next = state->argc;
         return 0;
+    case ARGP_KEY_END:
+        if ((options->sizes > 1 && options->sizes != options->machine.gpus) ||
+            (options->chips > 1 && options->chips != options->machine.gpus))
+            argp_error(state, "--memory and --chips take one value, or one for each of --gpus");
+        return 0;
     case ARGP_KEY_NO_ARGS:
         argp_error(state, "name a command, as in: cotenant-sim --memory 512M -- ./program");
         return 0;
@@ -89,7 +123,9 @@ static const struct argp parser = {
     .options =
         (const struct argp_option[]){
             {"gpus", OPTION_GPUS, "N", 0, "How many GPUs (default: 1)", 0},
-            {"memory", OPTION_MEMORY, "SIZE", 0, "Each GPU's total memory (default: 1G)", 0},
+            {"memory", OPTION_MEMORY, "SIZE[,...]", 0, "Each GPU's total memory (default: 1G)", 0},
+            {"chips", OPTION_CHIPS, "LETTER[,...]", 0,
+             "Each GPU's chip; CUDA puts later letters first (default: A)", 0},
             {"link", OPTION_LINK, "RATE", 0,
              "Copy speed each way, such as 2GB/s (default: no limit)", 0},
             {"driver", OPTION_DRIVER, "VERSION", 0,
@@ -152,8 +188,9 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 int main(int argc, char **argv)
 {
-    struct options options = {
-        .machine = {.gpus = 1, .driver = MACHINE_NEWEST_DRIVER, .memory = GIB}};
+    struct options options = {.machine = {.gpus = 1, .driver = MACHINE_NEWEST_DRIVER}};
+    for (size_t gpu = 0; gpu < MAX_GPUS; gpu++)
+        options.machine.cards[gpu] = (struct machine_card){.memory = GIB, .chip = 'A'};
     log_set_name("cotenant-sim");
     argp_err_exit_status = 2;
     argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &options);
