@@ -46,6 +46,15 @@ CUresult device_survey(void)
     return CUDA_SUCCESS;
 }
 
+void device_exchange(int a, int b)
+{
+    struct device first = devices[a], second = devices[b];
+    memcpy(devices[a].uuid, second.uuid, WIRE_UUID_SIZE);
+    memcpy(devices[b].uuid, first.uuid, WIRE_UUID_SIZE);
+    devices[a].numa_node = second.numa_node;
+    devices[b].numa_node = first.numa_node;
+}
+
 CUmemAllocationProp device_extent_properties(int gpu)
 {
     return (CUmemAllocationProp){

@@ -1,4 +1,5 @@
-/* What the tenant knows of its GPUs, by CUDA ordinal. Constant once the tenant has started. */
+/* What the tenant knows of its GPUs, by CUDA ordinal. Once it has started, only a move changes it.
+ */
 #pragma once
 
 #include "common/wire.h"
@@ -20,6 +21,9 @@ extern int device_count;
 
 /* Fails as the driver does before cuInit. GPUs past MAX_GPUS are left to the driver. */
 CUresult device_survey(void);
+
+/* The two ordinals now stand for each other's cards, which are alike. */
+void device_exchange(int a, int b);
 
 static inline bool device_is_managed(int gpu)
 {

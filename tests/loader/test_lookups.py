@@ -7,7 +7,7 @@ from loading import FOLDER, start, table
 DRIVER, OURS, SECOND = "libcuda.so.1", LIBRARY.name, "libsecond.so"
 FIRSTS = ["libfirst_O0.so", "libfirst_O2.so"]
 # One that passes through, one that is gated, one that is handled.
-DRIVER_NAMES = ["cuDeviceGetName", "cuLaunchKernel", "cuMemAlloc_v2"]
+DRIVER_NAMES = ["cuGetErrorName", "cuLaunchKernel", "cuMemAlloc_v2"]
 
 
 def look_up(machine, script, preload):

@@ -47,26 +47,30 @@ static CUresult note_created(CUresult result, CUcontext *handle, CUdevice gpu)
 
 CUresult hook_cuCtxCreate(CUcontext *handle, unsigned flags, CUdevice gpu)
 {
-    return note_created(WITH_ROOM(gpu, DRIVER(cuCtxCreate)(handle, flags, gpu)), handle, gpu);
+    return note_created(RETRYING(admit_context(gpu), DRIVER(cuCtxCreate)(handle, flags, gpu)),
+                        handle, gpu);
 }
 
 CUresult hook_cuCtxCreate_v2(CUcontext *handle, unsigned flags, CUdevice gpu)
 {
-    return note_created(WITH_ROOM(gpu, DRIVER(cuCtxCreate_v2)(handle, flags, gpu)), handle, gpu);
+    return note_created(RETRYING(admit_context(gpu), DRIVER(cuCtxCreate_v2)(handle, flags, gpu)),
+                        handle, gpu);
 }
 
 CUresult hook_cuCtxCreate_v3(CUcontext *handle, CUexecAffinityParam *affinity, int count,
                              unsigned flags, CUdevice gpu)
 {
-    return note_created(WITH_ROOM(gpu, DRIVER(cuCtxCreate_v3)(handle, affinity, count, flags, gpu)),
-                        handle, gpu);
+    return note_created(
+        RETRYING(admit_context(gpu), DRIVER(cuCtxCreate_v3)(handle, affinity, count, flags, gpu)),
+        handle, gpu);
 }
 
 CUresult hook_cuCtxCreate_v4(CUcontext *handle, CUctxCreateParams *parameters, unsigned flags,
                              CUdevice gpu)
 {
-    return note_created(WITH_ROOM(gpu, DRIVER(cuCtxCreate_v4)(handle, parameters, flags, gpu)),
-                        handle, gpu);
+    return note_created(
+        RETRYING(admit_context(gpu), DRIVER(cuCtxCreate_v4)(handle, parameters, flags, gpu)),
+        handle, gpu);
 }
 
 static CUresult note_retained(CUcontext handle, CUdevice gpu)
@@ -94,7 +98,8 @@ static CUresult retain(CUcontext *handle, CUdevice gpu)
 CUresult hook_cuDevicePrimaryCtxRetain(CUcontext *handle, CUdevice gpu)
 {
     bool is_new = !LOCKED(context_primary(gpu));
-    CUresult result = WITH_ROOM(gpu, retain(handle, gpu));
+    CUresult result =
+        RETRYING(is_new ? admit_context(gpu) : (struct retry){.gpu = gpu}, retain(handle, gpu));
     if (result == CUDA_SUCCESS && is_new && gpu < device_count && (result = measure_new(gpu)))
         hook_cuDevicePrimaryCtxRelease_v2(gpu);
     return result;

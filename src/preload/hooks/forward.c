@@ -1,5 +1,6 @@
 #include "preload/hooks/forward.h"
 
+#include "preload/hooks/anchors.h"
 #include "preload/hooks/hooks.h"
 #include "preload/tenant/arguments.h"
 #include "preload/tenant/pace.h"
@@ -49,35 +50,39 @@ static CUresult gated_in_lobby(enum entry entry, void *target, const long words[
     return result;
 }
 
+static int leave(enum entry entry, CUresult result)
+{
+    if (result == CUDA_SUCCESS)
+        anchors_note_call(entry);
+    room_leave_lobby();
+    return (int)result;
+}
+
 static int gated(enum entry entry, void *target, const long words[16], const double floats[8],
                  CUresult result)
 {
     if (!room_enter_lobby())
         return CUDA_ERROR_OUT_OF_MEMORY;
-    result = gated_in_lobby(entry, target, words, floats, result);
-    room_leave_lobby();
-    return (int)result;
+    return leave(entry, gated_in_lobby(entry, target, words, floats, result));
 }
 
-static int waking(void *target, const long words[16], const double floats[8])
+static int waking(enum entry entry, void *target, const long words[16], const double floats[8])
 {
     if (!room_enter_lobby())
         return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result = call_with(target, words, floats);
-    room_leave_lobby();
-    return (int)result;
+    return leave(entry, call_with(target, words, floats));
 }
 
 int forward_waking(enum entry entry, const long words[16], const double floats[8])
 {
     entry_ready(true);
-    return waking(entry_target(entry), words, floats);
+    return waking(entry, entry_target(entry), words, floats);
 }
 
 int forward_spare(void *target, bool is_gated, const long words[16], const double floats[8])
 {
     return is_gated ? gated(ENTRY_COUNT, target, words, floats, CUDA_SUCCESS)
-                    : waking(target, words, floats);
+                    : waking(ENTRY_COUNT, target, words, floats);
 }
 
 int forward_gated(enum entry entry, const long words[16], int first_result)
@@ -104,7 +109,5 @@ int forward_handled(enum entry entry, const long words[16])
     if (!room_enter_lobby())
         return CUDA_ERROR_OUT_OF_MEMORY;
     bool hooked = entry_ready(true) && entry_address(entry) && is_hooked(entry);
-    CUresult result = call_with(hooked ? hooks[entry] : entry_target(entry), words, no_floats);
-    room_leave_lobby();
-    return (int)result;
+    return leave(entry, call_with(hooked ? hooks[entry] : entry_target(entry), words, no_floats));
 }

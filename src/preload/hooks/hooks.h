@@ -83,9 +83,10 @@ static inline CUstream hook_stream(CUstream stream, bool per_thread)
     APPROVED((&(struct need){.gpu = (device), .bytes = (size)}), call)
 
 /* Evaluates `call` until the driver has had room enough for it. */
-#define WITH_ROOM(device, call)                     \
+#define WITH_ROOM(device, call) RETRYING(((struct retry){.gpu = (device)}), call)
+#define RETRYING(first, call)                       \
     ({                                              \
-        struct retry retry = {.gpu = (device)};     \
+        struct retry retry = (first);               \
         CUresult tried;                             \
         while (admit_again(&retry, tried = (call))) \
             continue;                               \

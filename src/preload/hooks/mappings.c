@@ -5,6 +5,7 @@
 #include "preload/memory/handle.h"
 #include "preload/memory/mapping.h"
 #include "preload/memory/pointer.h"
+#include "preload/room/berth.h"
 
 struct creation {
     CUmemGenericAllocationHandle *handle;
@@ -25,8 +26,10 @@ CUresult hook_cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
     if (handle && handle_is_for_us(size, properties, flags))
         return allocations_admit(create, &(struct creation){handle, size, properties},
                                  properties->location.id, size);
-    if (!properties || properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
+    if (!properties || properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE) {
+        berth_drop_anchor(WIRE_ANCHOR_ON_HOST);
         return DRIVER(cuMemCreate)(handle, size, properties, flags);
+    }
     int gpu = properties->location.id;
     return WITHIN_LIMIT(gpu, size,
                         WITH_ROOM(gpu, DRIVER(cuMemCreate)(handle, size, properties, flags)));

@@ -4,6 +4,7 @@
 #include "preload/memory/mapping.h"
 #include "preload/memory/pool.h"
 #include "preload/memory/tally.h"
+#include "preload/room/berth.h"
 
 struct request {
     CUdeviceptr *address;
@@ -151,6 +152,10 @@ CUresult hook_cuMemPoolCreate(CUmemoryPool *handle, const CUmemPoolProps *proper
     CUresult result = DRIVER(cuMemPoolCreate)(handle, properties);
     if (result == CUDA_SUCCESS)
         pool_note_created(*handle, properties);
+    if (result == CUDA_SUCCESS && properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED)
+        berth_drop_anchor(WIRE_ANCHOR_MANAGED);
+    if (result == CUDA_SUCCESS && properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
+        berth_drop_anchor(WIRE_ANCHOR_ON_HOST);
     memory_unlock();
     return result;
 }

@@ -6,6 +6,7 @@
 #include "preload/ipc/importer.h"
 #include "preload/memory/handle.h"
 #include "preload/memory/mapping.h"
+#include "preload/room/berth.h"
 #include "preload/tenant/agent.h"
 
 #include <fcntl.h>
@@ -19,8 +20,10 @@
 static CUresult try_real_handle(CUmemGenericAllocationHandle *handle, unsigned type)
 {
     struct block *block = handle_find(*handle);
-    if (!block)
+    if (!block) {
+        berth_drop_anchor(WIRE_ANCHOR_SHARED);
         return CUDA_SUCCESS;
+    }
     if ((block->properties.requestedHandleTypes & type) != type)
         return CUDA_ERROR_INVALID_VALUE;
     if (block->extent_count > 1)
@@ -93,10 +96,18 @@ CUresult hook_cuMemGetHandleForAddressRange(void *handle, CUdeviceptr address, s
                   : DRIVER(cuMemGetHandleForAddressRange)(handle, address, size, type, flags);
 }
 
+/* For memory that is the driver's, whose sharing we cannot follow. */
+static CUresult shared(CUresult result)
+{
+    if (result == CUDA_SUCCESS)
+        berth_drop_anchor(WIRE_ANCHOR_SHARED);
+    return result;
+}
+
 static CUresult get_ipc_handle(CUipcMemHandle *bytes, CUdeviceptr address)
 {
     if (!mapping_first(address, 1))
-        return DRIVER(cuIpcGetMemHandle)(bytes, address);
+        return shared(DRIVER(cuIpcGetMemHandle)(bytes, address));
     struct allocation *allocation = allocation_at(address);
     struct ipc_handle handle;
     CUresult result =
@@ -117,7 +128,7 @@ static CUresult open_ipc_handle(__typeof__(cuIpcOpenMemHandle) *real, CUdevicept
     struct ipc_handle handle;
     memcpy(&handle, bytes, sizeof(handle));
     if (handle.magic != IPC_MAGIC)
-        return WITH_ROOM(ADMIT_CURRENT_GPU, real(address, *bytes, flags));
+        return shared(WITH_ROOM(ADMIT_CURRENT_GPU, real(address, *bytes, flags)));
     if (!address || flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
         return CUDA_ERROR_INVALID_VALUE;
     if (exporter_is_this_process(&handle))

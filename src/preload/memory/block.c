@@ -178,6 +178,7 @@ struct block *block_import(int gpu, struct extent *extents, size_t count)
         extents[i].offset = block->size;
         extents[i].place = RESIDENT;
     }
+    room_note((struct room_change){.imports = 1});
     return block;
 }
 
@@ -190,6 +191,7 @@ void block_destroy(struct block *block)
     if (block->imported) {
         release_imported(block->extents, block->extent_count);
         free(block);
+        room_note((struct room_change){.imports = -1});
         return;
     }
     int large = is_large(block->gpu, block->size);

@@ -115,6 +115,15 @@ void limit_refresh(void)
     room_unlock();
 }
 
+bool limit_is_guarded(int gpu)
+{
+    room_lock();
+    ask(gpu, 0);
+    bool guarded = room.figures.guarded >> gpu & 1;
+    room_unlock();
+    return guarded;
+}
+
 bool limit_free_memory(int gpu, uint64_t *bytes)
 {
     room_lock();

@@ -29,5 +29,8 @@ void limit_await_other_approvals(int gpu);
 /* Has the daemon measure this tenant now. */
 void limit_refresh(void);
 
+/* Whether a parked tenant may return to that GPU, as of fresh figures. */
+bool limit_is_guarded(int gpu);
+
 /* The free memory to tell the program of. False if no daemon has ever said. */
 bool limit_free_memory(int gpu, uint64_t *bytes);

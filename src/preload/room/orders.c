@@ -18,6 +18,8 @@ atomic_bool room_exiting;
 
 void room_init(const struct wire_terms *terms)
 {
+    for (uint8_t gpu = 0; gpu < MAX_GPUS; gpu++)
+        room.seats[gpu] = gpu;
     room_take_terms(terms);
     thread_init_condition(&room.for_program);
     thread_init_condition(&room.for_agent);
@@ -79,7 +81,9 @@ static void listen_to_daemon(unsigned connection, const struct wire_message *mes
 {
     room_lock();
     if (connection == room.connection && message) {
-        take_message(message);
+        struct wire_message own;
+        berth_from_wire(message, &own);
+        take_message(&own);
     } else if (connection == room.connection) {
         room_lose_daemon();
         room_publish();
@@ -274,6 +278,11 @@ void room_turn_away(void)
 {
     room_lock();
     room.refusals++;
+    if (room.moving) {
+        (void)snprintf(room.move_failure, sizeof(room.move_failure),
+                       "its memory cannot be brought back");
+        berth_end_move();
+    }
     room_publish_and_unlock();
 }
 

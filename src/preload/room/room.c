@@ -19,7 +19,7 @@ atomic_uint room_watch;
 uint64_t room_needed(int gpu)
 {
     const struct wire_holding *holding = &room.books.gpus[gpu];
-    return holding->resident + holding->swapped + holding->growth;
+    return holding->resident + holding->swapped + room.books.usage[gpu].parked + holding->growth;
 }
 
 bool room_any_swapped(void)
@@ -27,7 +27,7 @@ bool room_any_swapped(void)
     for (int gpu = 0; gpu < device_count; gpu++)
         if (room.books.gpus[gpu].swapped > 0)
             return true;
-    return false;
+    return room_any_parked();
 }
 
 uint64_t room_all_spilled(void)
@@ -48,7 +48,7 @@ static bool lacks_room(void)
 
 static bool must_wait(void)
 {
-    if (room.at_gate == 0 && !room.claim.active)
+    if (!room_is_wanted())
         return false;
     return room.landing || room_any_swapped() || (lacks_room() && !room.answered);
 }
@@ -108,6 +108,7 @@ void room_lose_daemon(void)
 
 static void update_flags(void)
 {
+    berth_update();
     bool waits = must_wait();
     if (waits && !room_is_waiting()) {
         room_new_ask();
@@ -118,7 +119,8 @@ static void update_flags(void)
     room.books.flags = (waits ? WIRE_WAITING : 0U) | (room.claim.guess ? WIRE_GUESS : 0U) |
                        (waits && capture_any_open() ? WIRE_CAPTURING : 0U) |
                        (room.changing > 0 || room.landing ? WIRE_CHANGING : 0U) |
-                       (room.unsurveyed ? WIRE_UNSURVEYED : 0U);
+                       (room.unsurveyed ? WIRE_UNSURVEYED : 0U) |
+                       (room_any_parked() ? WIRE_PARKED : 0U) | (room.moving ? WIRE_MOVING : 0U);
 }
 
 void room_publish(void)
@@ -129,7 +131,8 @@ void room_publish(void)
         room.spilled_since = new_spill ? clock_now() : 0;
     room_attend(GATE_SPILLING, room_spills_by_choice());
     if (room.connected) {
-        enum link_result result = link_report(&room.books, device_count);
+        struct wire_report scratch;
+        enum link_result result = link_report(berth_to_wire(&scratch), device_count);
         for (int gpu = 0; result == LINK_SENT && gpu < device_count; gpu++)
             room.books.usage[gpu].highest = 0;
         room.unsent = result == LINK_FULL;
@@ -236,6 +239,7 @@ void room_note(struct room_change change)
     add(&holding->contexts, change.contexts);
     add(&room.books.usage[change.gpu].approved, change.approved);
     add(&room.books.usage[change.gpu].unlisted, change.unlisted);
+    room.imports += change.imports;
     add(&room.books.host_bytes, change.host);
     add(&room.books.kept_bytes, change.kept);
     add(&room.books.disk_bytes, change.disk);
@@ -265,7 +269,7 @@ uint64_t room_give_back(int gpu, uint64_t most)
 void room_trim(void)
 {
     room_lock();
-    bool wanted = room.at_gate > 0 || room.claim.active;
+    bool wanted = room_is_wanted();
     for (int gpu = 0; gpu < device_count; gpu++) {
         struct wire_holding *holding = &room.books.gpus[gpu];
         holding->room = min_u64(holding->room, wanted ? room_needed(gpu) : holding->resident);

@@ -29,7 +29,7 @@ uint64_t room_unused(int gpu);
 struct room_change {
     int gpu;
     int64_t room, resident, swapped, spilled, fixed, contexts;
-    int64_t approved, unlisted;
+    int64_t approved, unlisted, imports;
     int64_t host, kept, disk;
     uint64_t copied_out, copied_in, evictions, handover;
     int changing; /* +1 before a large change of extents, -1 after */

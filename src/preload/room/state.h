@@ -42,6 +42,12 @@ struct room_state {
     struct wire_watch watch;
     bool unsurveyed;
 
+    bool moving;
+    char move_failure[WIRE_TEXT_SIZE]; /* empty unless it has failed */
+    uint8_t seats[MAX_GPUS];           /* for each CUDA ordinal, its card's index on the wire */
+    int64_t imports;
+    enum wire_anchor lasting_anchor;
+
     bool connected;
     bool unsent; /* the daemon has not seen the books as they are */
     unsigned connection;
@@ -50,7 +56,8 @@ struct room_state {
 extern struct room_state room;
 
 /* All of these need the lock. */
-bool room_any_swapped(void);
+bool room_any_swapped(void); /* or parked */
+bool room_any_parked(void);
 bool room_claim_is_mine(void);
 void room_end_claim(void);
 void room_new_ask(void);
@@ -63,10 +70,22 @@ bool room_seeks_approval(void);
 uint64_t room_needed(int gpu);
 uint64_t room_all_spilled(void);
 
+/* Whether a call, or a move, wants the tenant's memory on the GPU. */
+static inline bool room_is_wanted(void)
+{
+    return room.at_gate > 0 || room.claim.active || room.moving;
+}
+
 static inline bool room_is_waiting(void)
 {
     return room.books.flags & WIRE_WAITING;
 }
+
+/* See room/berth.h. */
+void berth_update(void);
+const struct wire_report *berth_to_wire(struct wire_report *scratch);
+void berth_from_wire(const struct wire_message *message, struct wire_message *own);
+void berth_end_move(void);
 
 /* Works out the flags, reports, and wakes whoever may now go on. */
 void room_publish(void);

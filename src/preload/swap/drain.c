@@ -3,6 +3,7 @@
 #include "preload/capture.h"
 #include "preload/gate.h"
 #include "preload/memory/context.h"
+#include "preload/room/berth.h"
 #include "preload/room/orders.h"
 #include "preload/thread.h"
 
@@ -121,6 +122,8 @@ static CUresult close_and_await(uint64_t deadline)
 
 CUresult drain(uint64_t deadline)
 {
+    if (berth_is_parked())
+        return CUDA_SUCCESS;
     capture_hold();
     CUresult result = close_and_await(deadline);
     if (result)
@@ -149,7 +152,7 @@ uint64_t drain_idle_time(void)
 {
     uint64_t now = clock_now();
     bool busy = !gate_is_empty() || less_u64(now, gate_last_left()) < SHORTEST_PAUSE;
-    if (!busy) {
+    if (!busy && !berth_is_parked()) {
         capture_hold();
         /* A mere question must not start a synchronise, which holds captures back while it lasts.
          */

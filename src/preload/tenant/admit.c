@@ -129,6 +129,15 @@ CUresult admit_allocation(admit_attempt *attempt, void *request)
     return result;
 }
 
+struct retry admit_context(int gpu)
+{
+    uint64_t may_spill;
+    bool guarded = device_is_managed(gpu) && limit_is_guarded(gpu);
+    if (guarded)
+        room_claim(gpu, min_u64(guess(gpu, 1), GIB), true, &may_spill);
+    return (struct retry){.gpu = gpu, .tries = guarded};
+}
+
 bool admit_again(struct retry *retry, CUresult result)
 {
     THREAD_UNCANCELLABLE;

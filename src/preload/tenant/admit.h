@@ -45,3 +45,9 @@ struct retry {
  * a neighbour. Called outside the gate after every try, until it says no.
  */
 bool admit_again(struct retry *retry, CUresult result);
+
+/*
+ * Before the first try at making a context. The driver would take memory that a parked tenant has
+ * been granted, and that one's restore must not fail.
+ */
+struct retry admit_context(int gpu);

@@ -5,7 +5,9 @@
 #include "preload/device.h"
 #include "preload/gate.h"
 #include "preload/link.h"
+#include "preload/lobby.h"
 #include "preload/memory/handle.h"
+#include "preload/room/berth.h"
 #include "preload/room/limit.h"
 #include "preload/room/orders.h"
 #include "preload/room/room.h"
@@ -14,6 +16,7 @@
 #include "preload/swap/drain.h"
 #include "preload/swap/in.h"
 #include "preload/swap/out.h"
+#include "preload/swap/park.h"
 #include "preload/swap/prepare.h"
 #include "preload/swap/spill.h"
 #include "preload/tenant/chores.h"
@@ -32,6 +35,8 @@
 #define SPILL_AFTER SECOND
 #define SPILL_AFTER_WITHOUT_DAEMON (10 * SECOND)
 #define GIVE_UP_AFTER (20 * SECOND)
+/* Only a daemon can tell that a restore is safe. */
+#define WAKE_BLINDLY_AFTER (10 * SECOND)
 
 /* Held by whoever may close the gate and move extents. Taken before every other lock. */
 static pthread_mutex_t mover = PTHREAD_MUTEX_INITIALIZER;
@@ -39,6 +44,7 @@ static pthread_mutex_t mover = PTHREAD_MUTEX_INITIALIZER;
 struct agent {
     struct room_times times; /* a drained gang member stays closed until `open_at` */
     uint64_t refused_since;  /* zero unless the last swap-in was refused */
+    uint64_t alone_since;    /* zero unless the last daemon could not be replaced */
 };
 
 static enum wire_outcome outcome_of(CUresult result, char detail[WIRE_TEXT_SIZE])
@@ -107,7 +113,8 @@ static void carry_out(struct agent *agent, const struct wire_order *order, struc
         room_trim();
         break;
     case WIRE_PREPARE:
-        swap_prepare(order->bytes, order->host_bytes);
+        if (!berth_is_parked())
+            swap_prepare(order->bytes, order->host_bytes);
         break;
     case WIRE_REOPEN:
         agent->times.open_at = 0;
@@ -121,6 +128,8 @@ static void carry_out(struct agent *agent, const struct wire_order *order, struc
         timeline_mark("drained", 0);
         if (outcome == WIRE_DONE)
             outcome = carry_out_drained(order, detail);
+        if (outcome == WIRE_DONE && order->kind == WIRE_EVICT && order->sequel)
+            park_follow_order(order, detail);
         agent->times.open_at = order->kind == WIRE_DRAIN ? deadline + GANG_GRACE : 0;
         log_debug("order %u of kind %u: outcome %d %s", order->serial, order->kind, outcome,
                   detail);
@@ -158,16 +167,32 @@ static void back_off(struct agent *agent)
         now + CONNECT_PAUSE + now % 1021 * MILLISECOND; /* as good as random */
 }
 
+/* Out-of-memory stands for any failure that may pass: the caller then tries again for a while. */
+static CUresult wake(const struct agent *agent)
+{
+    CUresult result = park_wake();
+    if (result == CUDA_ERROR_NOT_READY)
+        return room_mood().may_spill ? CUDA_ERROR_OUT_OF_MEMORY : result;
+    if (result && !agent->refused_since)
+        log_warn("the driver does not restore this parked program: %s", driver_error(result));
+    return result ? CUDA_ERROR_OUT_OF_MEMORY : result;
+}
+
 static void bring_back(struct agent *agent)
 {
     bool connected = room_mood().connected;
     uint64_t refused_for = agent->refused_since ? clock_now() - agent->refused_since : 0;
     int gpu = 0;
-    memory_lock();
-    CUresult result =
-        swap_in(refused_for >= (connected ? SPILL_AFTER : SPILL_AFTER_WITHOUT_DAEMON), &gpu);
-    room_landed();
-    memory_unlock();
+    CUresult result = berth_is_parked() ? wake(agent) : CUDA_SUCCESS;
+    if (result == CUDA_ERROR_NOT_READY)
+        return;
+    if (result == CUDA_SUCCESS) {
+        memory_lock();
+        result =
+            swap_in(refused_for >= (connected ? SPILL_AFTER : SPILL_AFTER_WITHOUT_DAEMON), &gpu);
+        room_landed();
+        memory_unlock();
+    }
     if (result == CUDA_SUCCESS) {
         if (!room_mood().wanted)
             agent->refused_since = 0;
@@ -201,10 +226,12 @@ static void reconnect(struct agent *agent)
     bool may_start = room_mood().needs_daemon;
     if (link_open(&settings.hello, may_start, &welcome, error) && room_attach()) {
         log_info("found a daemon again");
-        agent->refused_since = 0;
+        agent->refused_since = agent->alone_since = 0;
     } else if (may_start) {
         log_debug("no daemon: %s", error);
-        room_help_self();
+        agent->alone_since = agent->alone_since ? agent->alone_since : clock_now();
+        if (!berth_is_parked() || clock_now() >= agent->alone_since + WAKE_BLINDLY_AFTER)
+            room_help_self();
     }
     agent->times.connect_at = clock_now() + CONNECT_PAUSE;
 }
@@ -287,9 +314,12 @@ static void survey_now(enum chores_occasion occasion)
     if (!room_watch || room_exiting)
         return;
     limit_refresh();
+    if (!lobby_try_enter()) /* a parked tenant was scanned as it was evicted */
+        return;
     struct stand_in self = stand_in();
     chores_survey(occasion);
     stand_down(self);
+    lobby_leave();
 }
 
 void agent_survey(void)

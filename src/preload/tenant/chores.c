@@ -3,6 +3,7 @@
 #include "preload/capture.h"
 #include "preload/gate.h"
 #include "preload/memory/usage.h"
+#include "preload/room/berth.h"
 #include "preload/room/room.h"
 #include "preload/swap/drain.h"
 #include "preload/swap/heat.h"
@@ -64,7 +65,8 @@ static uint64_t survey(uint64_t patience)
 uint64_t chores_survey(enum chores_occasion occasion)
 {
     static uint64_t paid_until;
-    bool is_fresh = occasion == CHORES_PERIODIC && (gate.attention & GATE_SURVEYED);
+    bool is_fresh =
+        berth_is_parked() || (occasion == CHORES_PERIODIC && (gate.attention & GATE_SURVEYED));
     uint64_t cost = is_fresh ? 0 : survey(occasion == CHORES_BRIEF ? SURVEY_PERIOD : DRAIN_TIME);
     memory_lock();
     usage_publish();

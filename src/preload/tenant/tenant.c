@@ -9,6 +9,7 @@
 #include "preload/room/room.h"
 #include "preload/settings.h"
 #include "preload/swap/disk.h"
+#include "preload/swap/park.h"
 #include "preload/swap/survey.h"
 #include "preload/tenant/agent.h"
 
@@ -43,6 +44,7 @@ static const char *join(char error[LINK_ERROR_SIZE])
     if (device_survey() != CUDA_SUCCESS)
         return "the driver does not list its GPUs";
     settings_read();
+    hello->abilities = park_abilities();
     hello->pid = (uint32_t)getpid();
     hello->gpu_count = (uint32_t)device_count;
     for (int gpu = 0; gpu < device_count; gpu++)

@@ -1,0 +1,20 @@
+/*
+ * Giving up the contexts of an evicted tenant through the driver's checkpoint calls, and getting
+ * them back, on the same cards or on others. Only the mover calls these, with no other lock.
+ */
+#pragma once
+
+#include "common/wire.h"
+#include "preload/driver.h"
+
+/* The wire_ability bits of this driver. Anybody may ask. */
+uint32_t park_abilities(void);
+
+/* After an eviction of everything. If it stays unparked, `detail` says why. */
+void park_follow_order(const struct wire_order *order, char detail[WIRE_TEXT_SIZE]);
+
+/*
+ * CUDA_ERROR_NOT_READY while it lacks the room: a restore that runs out of memory loses the
+ * contexts for good. After a success the caller follows with room_landed.
+ */
+CUresult park_wake(void);
