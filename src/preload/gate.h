@@ -47,7 +47,8 @@ void gate_init(void);
 
 static inline bool gate_try_enter(void)
 {
-    if (gate_depth == 0 && (atomic_fetch_add(&gate.word, GATE_CALL + 1) & GATE_CLOSED)) {
+    if (__builtin_expect(gate_depth == 0, 1) &&
+        (atomic_fetch_add(&gate.word, GATE_CALL + 1) & GATE_CLOSED)) {
         atomic_fetch_sub(&gate.word, 1);
         return false;
     }
@@ -57,7 +58,7 @@ static inline bool gate_try_enter(void)
 
 static inline void gate_leave(void)
 {
-    if (--gate_depth > 0)
+    if (__builtin_expect(--gate_depth > 0, 0))
         return;
     atomic_store_explicit(&gate.last_left, clock_ticks(), memory_order_relaxed);
     atomic_fetch_sub(&gate.word, 1);

@@ -7,23 +7,24 @@
 
 /* The calls that programs make by the thousand. Their wrappers lie together, and call nothing else.
  */
-#define EACH_HOT(X)                                                                      \
-    X(cuLaunchKernel)                                                                    \
-    X(cuLaunchKernel_ptsz)                                                               \
-    X(cuLaunchKernelEx)                                                                  \
-    X(cuLaunchKernelEx_ptsz)                                                             \
-    X(cuGraphLaunch)                                                                     \
-    X(cuGraphLaunch_ptsz)                                                                \
-    X(cuMemsetD8Async)                                                                   \
-    X(cuMemsetD32Async) X(cuMemcpyAsync) X(cuMemcpyDtoDAsync_v2) X(cuMemcpyHtoDAsync_v2) \
-        X(cuMemcpyDtoHAsync_v2)
+#define EACH_HOT(X)          \
+    X(cuLaunchKernel)        \
+    X(cuLaunchKernel_ptsz)   \
+    X(cuLaunchKernelEx)      \
+    X(cuLaunchKernelEx_ptsz) \
+    X(cuGraphLaunch)         \
+    X(cuGraphLaunch_ptsz)    \
+    X(cuMemsetD8Async)       \
+    X(cuMemsetD32Async)      \
+    X(cuMemcpyAsync) X(cuMemcpyDtoDAsync_v2) X(cuMemcpyHtoDAsync_v2) X(cuMemcpyDtoHAsync_v2)
 
-#define EACH_HOT_WAKING(X)                                                               \
-    X(cuCtxSetCurrent)                                                                   \
-    X(cuDevicePrimaryCtxGetState)                                                        \
-    X(cuKernelGetName) X(cuEventRecord) X(cuEventRecordWithFlags) X(cuEventQuery)        \
-        X(cuStreamIsCapturing) X(cuStreamGetCaptureInfo_v2) X(cuStreamGetCaptureInfo_v3) \
-            X(cuStreamWaitEvent) X(cuDeviceGetAttribute)
+#define EACH_HOT_WAKING(X)                                                             \
+    X(cuCtxSetCurrent)                                                                 \
+    X(cuDevicePrimaryCtxGetState)                                                      \
+    X(cuKernelGetName)                                                                 \
+    X(cuEventRecord) X(cuEventRecordWithFlags) X(cuEventQuery) X(cuStreamIsCapturing)  \
+        X(cuStreamGetCaptureInfo_v2) X(cuStreamGetCaptureInfo_v3) X(cuStreamWaitEvent) \
+            X(cuDeviceGetAttribute)
 
 #define HOT_NUMBER(name) HOT_##name,
 enum {
@@ -46,6 +47,12 @@ ALWAYS_INLINE void *_Atomic *shortcut_of(enum entry entry)
     return EACH_HOT(HOT_CASE) EACH_HOT_WAKING(HOT_CASE) NULL;
 }
 
+/* Cold, so that the compiler moves all that follows it out of the hot wrappers' page. */
+__attribute__((cold, noinline)) static void fill(void *_Atomic *shortcut, enum entry entry)
+{
+    atomic_store_explicit(shortcut, entry_address(entry), memory_order_relaxed);
+}
+
 ALWAYS_INLINE int call_gated(enum entry entry, WORDS)
 {
     void *_Atomic *shortcut = shortcut_of(entry);
@@ -58,9 +65,9 @@ ALWAYS_INLINE int call_gated(enum entry entry, WORDS)
         gate_leave();
         if (plain && result != FORWARD_OUT_OF_MEMORY)
             return result;
-    } else if (shortcut) {
-        atomic_store_explicit(shortcut, entry_address(entry), memory_order_relaxed);
     }
+    if (shortcut)
+        fill(shortcut, entry);
     return forward_gated(entry, (const long[]){PASS_WORDS}, result);
 }
 
@@ -76,7 +83,7 @@ ALWAYS_INLINE int call_waking(enum entry entry, WORDS, FLOATS)
         return result;
     }
     if (shortcut)
-        atomic_store_explicit(shortcut, entry_address(entry), memory_order_relaxed);
+        fill(shortcut, entry);
     return forward_waking(entry, (const long[]){PASS_WORDS}, (const double[]){PASS_FLOATS});
 }
 
@@ -118,11 +125,12 @@ void *wrapper_of(enum entry entry)
     EACH_8(X, n##0)   \
     EACH_8(X, n##1)   \
     EACH_8(X, n##2) EACH_8(X, n##3) EACH_8(X, n##4) EACH_8(X, n##5) EACH_8(X, n##6) EACH_8(X, n##7)
-#define EACH_SPARE(X)                                                                         \
-    EACH_64(X, 00)                                                                            \
-    EACH_64(X, 01)                                                                            \
-    EACH_64(X, 02) EACH_64(X, 03) EACH_64(X, 04) EACH_64(X, 05) EACH_64(X, 06) EACH_64(X, 07) \
-        EACH_64(X, 010) EACH_64(X, 011) EACH_64(X, 012) EACH_64(X, 013)
+#define EACH_SPARE(X)                                                                          \
+    EACH_64(X, 00)                                                                             \
+    EACH_64(X, 01)                                                                             \
+    EACH_64(X, 02)                                                                             \
+    EACH_64(X, 03) EACH_64(X, 04) EACH_64(X, 05) EACH_64(X, 06) EACH_64(X, 07) EACH_64(X, 010) \
+        EACH_64(X, 011) EACH_64(X, 012) EACH_64(X, 013)
 #define SPARE_COUNT 01400
 
 static void *_Atomic spare_targets[SPARE_COUNT];
