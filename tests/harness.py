@@ -385,6 +385,9 @@ class SimulatedMachine(Machine):
             self.close()
             raise
 
+    def lose_gpu(self, index: int) -> None:
+        self.run(BUILD / "bin/cotenant-sim", "--lose", index)
+
     def _power_off(self) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._keeper.wait(10)

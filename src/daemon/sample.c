@@ -55,6 +55,24 @@ static uint64_t listed_bytes(pid_t pid)
     return bytes == GPUS_UNKNOWN ? 0 : bytes;
 }
 
+/* The first GPU with this one's name and size. One without a name is like no other. */
+static unsigned find_chip(unsigned gpu)
+{
+    const char *name = gpus_device(gpu)->name;
+    for (EACH_GPU(other, name[0] ? readable : 0))
+        if (strcmp(gpus_device(other)->name, name) == 0 &&
+            memories[other].total == memories[gpu].total)
+            return other;
+    return gpu;
+}
+
+static void manage(unsigned gpu)
+{
+    readable |= 1U << gpu;
+    for (EACH_GPU(each, readable))
+        policy_set_chip(daemon_policy, each, find_chip(each));
+}
+
 static struct policy_sample read_gpu(unsigned gpu)
 {
     struct gpus_memory before, *after = &memories[gpu];
@@ -65,7 +83,8 @@ static struct policy_sample read_gpu(unsigned gpu)
     if (!gpus_read_memory(gpu, after))
         return (struct policy_sample){0};
     failed &= ~(1U << gpu);
-    readable |= 1U << gpu;
+    if (!(readable >> gpu & 1))
+        manage(gpu);
     reserve_apply(gpu, after->total);
 
     const struct tenant *tenant;

@@ -24,6 +24,7 @@ struct machine {
     _Atomic uint64_t serials;
     _Atomic uint64_t charges; /* raised before any account grows, so that a torn sum shows */
     _Atomic uint64_t link_busy_until[MAX_GPUS][2];
+    _Atomic uint32_t lost;
     _Atomic uint32_t account_count;
     struct account accounts[MACHINE_ACCOUNTS];
 };
@@ -83,6 +84,16 @@ struct machine_identity machine_identity(unsigned gpu)
         text += sprintf(text, "%s%02x", starts_group ? "-" : "", identity.uuid[i]);
     }
     return identity;
+}
+
+void machine_lose(unsigned gpu)
+{
+    machine->lost |= 1U << gpu;
+}
+
+bool machine_is_lost(unsigned gpu)
+{
+    return machine->lost >> gpu & 1;
 }
 
 static bool lock_account(int fd, uint32_t index, short type)

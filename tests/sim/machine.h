@@ -57,6 +57,10 @@ bool machine_create(const char *path, const struct machine_config *config);
 const struct machine_config *machine_config(void);
 struct machine_identity machine_identity(unsigned gpu);
 
+/* The GPU falls off the bus, for good. */
+void machine_lose(unsigned gpu);
+bool machine_is_lost(unsigned gpu);
+
 bool machine_open_account(struct machine_account *account);
 
 /* Moves `bytes` from `owner` to a new account, which others may join. */

@@ -20,6 +20,14 @@
             return NVML_ERROR_INVALID_ARGUMENT; \
     } while (0)
 
+/* The same, for a call on `device`, which must also still be there. */
+#define REQUIRE_DEVICE(valid)                  \
+    do {                                       \
+        REQUIRE(is_device(device) && (valid)); \
+        if (machine_is_lost(gpu_of(device)))   \
+            return NVML_ERROR_GPU_IS_LOST;     \
+    } while (0)
+
 static atomic_int users;
 static char handles[MAX_GPUS];
 
@@ -87,6 +95,7 @@ __attribute__((visibility("default"))) const char *nvmlErrorString(nvmlReturn_t 
         [NVML_ERROR_DRIVER_NOT_LOADED] = "Driver Not Loaded",
         [NVML_ERROR_NO_PERMISSION] = "Insufficient Permissions",
         [NVML_ERROR_LIB_RM_VERSION_MISMATCH] = "Driver/library version mismatch",
+        [NVML_ERROR_GPU_IS_LOST] = "GPU is lost",
         [NVML_ERROR_MEMORY] = "Insufficient Memory",
         [NVML_ERROR_ARGUMENT_VERSION_MISMATCH] = "Argument Version Mismatch",
     };
@@ -127,6 +136,8 @@ API nvmlDeviceGetCount_v2(unsigned *count)
 API nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
 {
     REQUIRE(device && index < machine_config()->gpus);
+    if (machine_is_lost(index))
+        return NVML_ERROR_GPU_IS_LOST;
     *device = (nvmlDevice_t)&handles[index];
     return NVML_SUCCESS;
 }
@@ -142,26 +153,26 @@ API nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device)
 
 API nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index)
 {
-    REQUIRE(is_device(device) && index);
+    REQUIRE_DEVICE(index);
     *index = gpu_of(device);
     return NVML_SUCCESS;
 }
 
 API nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length)
 {
-    REQUIRE(is_device(device));
+    REQUIRE_DEVICE(true);
     return give_text(name, length, machine_identity(gpu_of(device)).name);
 }
 
 API nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length)
 {
-    REQUIRE(is_device(device));
+    REQUIRE_DEVICE(true);
     return give_text(uuid, length, machine_identity(gpu_of(device)).uuid_text);
 }
 
 API nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci)
 {
-    REQUIRE(is_device(device) && pci);
+    REQUIRE_DEVICE(pci);
     unsigned char bus = (unsigned char)machine_identity(gpu_of(device)).bus;
     *pci = (nvmlPciInfo_t){.bus = bus, .pciDeviceId = 0x10de};
     snprintf(pci->busIdLegacy, sizeof(pci->busIdLegacy), "0000:%02X:00.0", bus);
@@ -171,7 +182,7 @@ API nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci)
 
 API nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory)
 {
-    REQUIRE(is_device(device) && memory);
+    REQUIRE_DEVICE(memory);
     memory->total = machine_config()->cards[gpu_of(device)].memory;
     memory->used = machine_used(gpu_of(device)) + MACHINE_RESERVE;
     memory->free = memory->total - memory->used;
@@ -180,7 +191,7 @@ API nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory)
 
 API nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory)
 {
-    REQUIRE(is_device(device) && memory);
+    REQUIRE_DEVICE(memory);
     if (memory->version != nvmlMemory_v2)
         return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
     memory->total = machine_config()->cards[gpu_of(device)].memory;
@@ -193,7 +204,7 @@ API nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory)
 API nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
                                             nvmlProcessInfo_t *infos)
 {
-    REQUIRE(is_device(device) && count && (infos || !*count));
+    REQUIRE_DEVICE(count && (infos || !*count));
     struct machine_process *processes = malloc(MACHINE_ACCOUNTS * sizeof(*processes));
     if (!processes)
         return NVML_ERROR_MEMORY;
@@ -215,7 +226,7 @@ API nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned *coun
                                              nvmlProcessInfo_t *infos)
 {
     (void)infos;
-    REQUIRE(is_device(device) && count);
+    REQUIRE_DEVICE(count);
     *count = 0;
     return NVML_SUCCESS;
 }
@@ -228,14 +239,14 @@ static unsigned mode_of(nvmlDevice_t device, const char *key)
 
 API nvmlDeviceGetComputeMode(nvmlDevice_t device, nvmlComputeMode_t *mode)
 {
-    REQUIRE(is_device(device) && mode);
+    REQUIRE_DEVICE(mode);
     *mode = (nvmlComputeMode_t)mode_of(device, "compute-mode");
     return NVML_SUCCESS;
 }
 
 API nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending)
 {
-    REQUIRE(is_device(device) && current && pending);
+    REQUIRE_DEVICE(current && pending);
     *current = *pending = mode_of(device, "mig");
     return NVML_SUCCESS;
 }
@@ -243,7 +254,7 @@ API nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pendi
 API nvmlDeviceGetMPSComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
                                                nvmlProcessInfo_t *infos)
 {
-    REQUIRE(is_device(device) && count && (infos || !*count));
+    REQUIRE_DEVICE(count && (infos || !*count));
     unsigned room = *count;
     *count = mode_of(device, "mps-clients");
     for (unsigned i = 0; i < *count && *count <= room; i++)
@@ -256,7 +267,7 @@ API nvmlDeviceGetMPSComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *co
 #define LINK_FIGURE(name, value)                                  \
     API name(nvmlDevice_t device, unsigned *figure)               \
     {                                                             \
-        REQUIRE(is_device(device) && figure);                     \
+        REQUIRE_DEVICE(figure);                                   \
         *figure = (value);                                        \
         return *figure ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED; \
     }

@@ -91,9 +91,10 @@ CUresult backing_new(CUdevice device, uint64_t size, struct backing **backing)
 {
     uint64_t offset;
     REQUIRE_OR(range_take(&arena.free, size, PAGE_BYTES, 0, &offset), CUDA_ERROR_OUT_OF_MEMORY);
-    if (device != DEVICE_HOST && !machine_charge(&entry_account, device_gpu(device), size)) {
+    CUresult charged = device == DEVICE_HOST ? CUDA_SUCCESS : device_charge(device, size);
+    if (charged != CUDA_SUCCESS) {
         range_give(&arena.free, offset, size);
-        return CUDA_ERROR_OUT_OF_MEMORY;
+        return charged;
     }
     *backing = describe(device, size, arena.bytes + offset);
     (*backing)->touched = must(calloc(size / PAGE_BYTES, sizeof(bool)));

@@ -139,6 +139,9 @@ API cuCheckpointProcessRestore(int pid, CUcheckpointRestoreArgs *options)
     TRY(read_pairs(options, targets));
     if (backing_census().on_host)
         return ruin(CUDA_ERROR_UNKNOWN);
+    for (CUdevice device = 0; device < device_count(); device++)
+        if (saved[device] && machine_is_lost(targets[device]))
+            return ruin(CUDA_ERROR_UNKNOWN);
     if (!charge_all(targets))
         return ruin(CUDA_ERROR_OUT_OF_MEMORY);
     device_remap(targets);

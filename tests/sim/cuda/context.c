@@ -26,10 +26,15 @@ CUresult context_check_alive(CUcontext context)
     return context->active ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
+CUresult context_fault(CUcontext context)
+{
+    return device_is_lost(context->device) ? CUDA_ERROR_LAUNCH_FAILED : context->fault;
+}
+
 CUresult context_check(CUcontext context)
 {
     TRY(context_check_alive(context));
-    return context->fault;
+    return context_fault(context);
 }
 
 CUresult context_choose(CUcontext *context)
@@ -54,17 +59,11 @@ void context_disown(struct belonging *belonging)
     belonging->context = NULL;
 }
 
-static CUresult charge(CUdevice device, uint64_t bytes)
-{
-    bool charged = machine_charge(&entry_account, device_gpu(device), bytes);
-    return charged ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
-}
-
 CUresult context_grow_stack(CUcontext context, uint64_t frame_bytes)
 {
     uint64_t more = less_u64(frame_bytes * RESIDENT_THREADS, context->stack_bytes);
     if (more)
-        TRY(charge(context->device, more));
+        TRY(device_charge(context->device, more));
     context->stack_bytes += more;
     context->limits[CU_LIMIT_STACK_SIZE] =
         max_u64(context->limits[CU_LIMIT_STACK_SIZE], frame_bytes);
@@ -118,7 +117,7 @@ API cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
     REQUIRE(context);
     TRY(device_check(device));
     if (!primaries[device].active) {
-        TRY(charge(device, CONTEXT_BYTES));
+        TRY(device_charge(device, CONTEXT_BYTES));
         activate(&primaries[device], device);
     }
     primaries[device].retains++;
@@ -190,7 +189,7 @@ static CUresult create(CUcontext *context, unsigned flags, CUdevice device, bool
     TRY(device_check(device));
     REQUIRE_OR(!restricted, CUDA_ERROR_UNSUPPORTED_EXEC_AFFINITY);
     REQUIRE_OR(depth < STACK_DEPTH, CUDA_ERROR_OUT_OF_MEMORY);
-    TRY(charge(device, CONTEXT_BYTES));
+    TRY(device_charge(device, CONTEXT_BYTES));
     *context = NEW(struct CUctx_st);
     (*context)->flags = flags;
     activate(*context, device);

@@ -36,6 +36,9 @@ struct CUctx_st {
 
 CUcontext context_current(void);
 
+/* The sticky error, of its own or of a lost GPU. Running work may ask without the lock. */
+CUresult context_fault(CUcontext context);
+
 /* Whether the context exists, and whether it is also free of a sticky error. */
 CUresult context_check_alive(CUcontext context);
 CUresult context_check(CUcontext context);

@@ -11,28 +11,34 @@ static unsigned gpus[MAX_GPUS];
 static unsigned buses[MAX_GPUS]; /* as at cuInit: a restore leaves them stale */
 static int visible;
 
-/* All GPUs, as the indices in CUDA_VISIBLE_DEVICES count them. */
-static CUresult enumerate(unsigned order[MAX_GPUS])
+struct order {
+    unsigned gpus[MAX_GPUS], count;
+};
+
+/* The GPUs that work, as the indices in CUDA_VISIBLE_DEVICES count them. */
+static CUresult enumerate(struct order *order)
 {
     const char *rule = getenv("CUDA_DEVICE_ORDER");
     bool by_bus = rule && strcmp(rule, "PCI_BUS_ID") == 0;
     REQUIRE_OR(!rule || by_bus || strcmp(rule, "FASTEST_FIRST") == 0, CUDA_ERROR_INVALID_DEVICE);
     const struct machine_card *cards = machine_config()->cards;
     for (unsigned gpu = 0; gpu < machine_config()->gpus; gpu++) {
-        unsigned at = gpu;
-        for (; !by_bus && at && cards[order[at - 1]].chip < cards[gpu].chip; at--)
-            order[at] = order[at - 1];
-        order[at] = gpu;
+        if (machine_is_lost(gpu))
+            continue;
+        unsigned at = order->count++;
+        for (; !by_bus && at && cards[order->gpus[at - 1]].chip < cards[gpu].chip; at--)
+            order->gpus[at] = order->gpus[at - 1];
+        order->gpus[at] = gpu;
     }
     return CUDA_SUCCESS;
 }
 
 /* An index, or the start of exactly one UUID. Anything else gives MAX_GPUS. */
-static unsigned parse_gpu(const char *text, size_t length, const unsigned order[MAX_GPUS])
+static unsigned parse_gpu(const char *text, size_t length, const struct order *order)
 {
     if (isdigit((unsigned char)*text)) {
         unsigned long index = strtoul(text, NULL, 10);
-        return index < machine_config()->gpus ? order[index] : MAX_GPUS;
+        return index < order->count ? order->gpus[index] : MAX_GPUS;
     }
     unsigned found = 0, matches = 0;
     for (unsigned gpu = 0; gpu < machine_config()->gpus; gpu++)
@@ -40,7 +46,7 @@ static unsigned parse_gpu(const char *text, size_t length, const unsigned order[
             found = gpu;
             matches++;
         }
-    return matches == 1 ? found : MAX_GPUS;
+    return matches == 1 && !machine_is_lost(found) ? found : MAX_GPUS;
 }
 
 static void show(unsigned gpu)
@@ -51,16 +57,16 @@ static void show(unsigned gpu)
 
 CUresult device_init(void)
 {
-    unsigned order[MAX_GPUS] = {0};
-    TRY(enumerate(order));
+    struct order order = {0};
+    TRY(enumerate(&order));
     const char *list = getenv("CUDA_VISIBLE_DEVICES");
     visible = 0;
-    for (unsigned index = 0; !list && index < machine_config()->gpus; index++)
-        show(order[index]);
+    for (unsigned index = 0; !list && index < order.count; index++)
+        show(order.gpus[index]);
     while (list && *list) {
         list += strspn(list, " ");
         size_t length = strcspn(list, ",");
-        unsigned gpu = parse_gpu(list, length, order);
+        unsigned gpu = parse_gpu(list, length, &order);
         if (gpu == MAX_GPUS)
             break;
         REQUIRE_OR(device_of_gpu(gpu) < 0, CUDA_ERROR_INVALID_DEVICE);
@@ -73,6 +79,18 @@ CUresult device_init(void)
 int device_count(void)
 {
     return visible;
+}
+
+bool device_is_lost(CUdevice device)
+{
+    return device != DEVICE_HOST && machine_is_lost(gpus[device]);
+}
+
+CUresult device_charge(CUdevice device, uint64_t bytes)
+{
+    REQUIRE_OR(!device_is_lost(device), CUDA_ERROR_UNKNOWN);
+    bool charged = machine_charge(&entry_account, gpus[device], bytes);
+    return charged ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 void device_remap(const unsigned targets[MAX_GPUS])

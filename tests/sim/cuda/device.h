@@ -13,6 +13,10 @@ int device_count(void);
 CUresult device_check(CUdevice device);
 unsigned device_gpu(CUdevice device);
 
+/* Takes from the card for this process. */
+CUresult device_charge(CUdevice device, uint64_t bytes);
+bool device_is_lost(CUdevice device);
+
 /* After a restore: the GPU that each ordinal stands for from now on. */
 void device_remap(const unsigned targets[MAX_GPUS]);
 

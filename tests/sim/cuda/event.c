@@ -33,7 +33,7 @@ static void destroy(void *item)
 static CUresult check(CUevent event)
 {
     REQUIRE_OR(object_find(event, OBJECT_EVENT), CUDA_ERROR_INVALID_HANDLE);
-    return event->belonging.context->fault;
+    return context_fault(event->belonging.context);
 }
 
 static CUresult check_uncaptured(CUevent event)

@@ -58,7 +58,7 @@ static void run_first(CUstream stream)
     wait_for_all(&step->awaited);
     struct work *work = step->work;
     if (work && work->run && !entry_exiting() &&
-        (!stream->context->fault || work->runs_after_fault)) {
+        (!context_fault(stream->context) || work->runs_after_fault)) {
         struct reach reach;
         space_begin(&reach, stream->context);
         pthread_mutex_unlock(&entry_lock);

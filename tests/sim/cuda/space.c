@@ -168,6 +168,8 @@ void space_set_access(struct mapping *mapping, const unsigned char access[MAX_GP
 static bool mapping_allows(const struct mapping *mapping, CUcontext context, unsigned use)
 {
     CUdevice home = mapping->backing->device;
+    if (device_is_lost(home))
+        return false;
     const unsigned char *access = mapping->heap ? mapping->heap->access : mapping->access;
     unsigned rights = access[context->device];
     if (use & SPACE_COPY)
@@ -248,5 +250,5 @@ void *space_reach(struct reach *reach, uint64_t address, uint64_t size, unsigned
             fault(reach->context, address);
         pthread_mutex_unlock(&entry_lock);
     }
-    return reach->context->fault || entry_exiting() ? NULL : view_of(address);
+    return context_fault(reach->context) || entry_exiting() ? NULL : view_of(address);
 }

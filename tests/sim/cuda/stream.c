@@ -19,7 +19,7 @@ CUresult stream_find(CUstream *stream)
                                  *stream == CU_STREAM_LEGACY ? QUEUE_LEGACY : QUEUE_PER_THREAD);
     }
     REQUIRE_OR(object_find(*stream, OBJECT_STREAM), CUDA_ERROR_INVALID_HANDLE);
-    return (*stream)->context->fault;
+    return context_fault((*stream)->context);
 }
 
 CUresult stream_use(CUstream *stream)
@@ -125,7 +125,7 @@ static void run_host_call(struct work *work, struct reach *reach)
     if (call->function)
         call->function(call->data);
     else
-        call->callback(call->handle, reach->context->fault, call->data);
+        call->callback(call->handle, context_fault(reach->context), call->data);
 }
 
 struct work *stream_host_work(CUhostFn function, void *data)

@@ -27,7 +27,8 @@ enum {
     OPTION_MEMORY,
     OPTION_CHIPS,
     OPTION_LINK,
-    OPTION_DRIVER
+    OPTION_DRIVER,
+    OPTION_LOSE
 };
 
 __attribute__((visibility("default"))) const char *argp_program_version =
@@ -102,6 +103,12 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         options->machine.driver =
             parse_number(state, "--driver", text, OLDEST_DRIVER, MACHINE_NEWEST_DRIVER);
         return 0;
+    case OPTION_LOSE:
+        if (!machine_config() || !machine_config()->gpus)
+            argp_error(state, "--lose works only inside a simulated machine that has GPUs");
+        machine_lose(
+            (unsigned)parse_number(state, "--lose", text, 0, (int)machine_config()->gpus - 1));
+        exit(0);
     case ARGP_KEY_ARGS:
         options->command = state->argv + state->next;
         state->next = state->argc;
@@ -130,6 +137,8 @@ static const struct argp parser = {
              "Copy speed each way, such as 2GB/s (default: no limit)", 0},
             {"driver", OPTION_DRIVER, "VERSION", 0,
              "The driver's CUDA version, such as 12000 for driver 525 (default: 13000)", 0},
+            {"lose", OPTION_LOSE, "GPU", 0,
+             "Inside a simulated machine: make that GPU fall off the bus, and exit", 0},
             {0},
         },
     .parser = parse_option,

@@ -25,7 +25,10 @@ exits 9 -- sh -c 'trap "exit 9" TERM; kill -TERM $PPID; sleep 30 & wait'
 exits 126 -- /
 exits 127 -- /no/such/program
 exits 2
-for option in --gpus=17 --gpus=x --memory=512 --memory=1M --link=fast --driver=525; do
+exits 0 --gpus 2 --memory 1G,64M --chips A,B -- "$sim" --lose 1
+exits 2 --gpus 2 -- "$sim" --lose 2
+for option in --gpus=17 --gpus=x --memory=512 --memory=1M --link=fast --driver=525 \
+    --memory=1G,1G --memory=1,5G --chips=a --chips=A,B --lose=0; do
     exits 2 "$option" -- true
 done
 
