@@ -308,9 +308,9 @@ class Machine:
         workload.ask("context", gpu)
         return workload
 
-    def shrink(self, size: int) -> Workload:
-        """Takes all but `size` of the first GPU's free memory, as a foreign program."""
-        holder = self.workload(cotenant=False)
+    def shrink(self, size: int, gpu: int = 0) -> Workload:
+        """Takes all but `size` of a GPU's free memory, as a foreign program."""
+        holder = self.workload(gpu=gpu, cotenant=False)
         excess = holder.free_bytes() - size
         if excess < 0:
             raise AssertionError(f"the card has only {size + excess} bytes free, not {size}")

@@ -10,14 +10,20 @@ SKIPPED = 77
 DRIVERS = {"simulated": {}, "simulated525": {"driver": 12000}}
 
 
-@pytest.mark.parametrize("name", NAMES)
+def needs_two(name):
+    return name.startswith("peer_")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=pytest.mark.two_gpus) if needs_two(n) else n for n in NAMES]
+)
 @pytest.mark.parametrize("way", ["native", "managed"])
 @pytest.mark.parametrize("driver", [*DRIVERS, pytest.param("real", marks=pytest.mark.gpu)])
 def test_program(request, simulate, driver, way, name):
     if driver == "real":
         machine = request.getfixturevalue("real_machine")
     else:
-        machine = simulate(gpus=2 if name.startswith("peer_") else 1, **DRIVERS[driver])
+        machine = simulate(gpus=2 if needs_two(name) else 1, **DRIVERS[driver])
     managed = way == "managed"
     env = {"COTENANT_BIN": COTENANT} if managed else {}
     child = machine.run(PROGRAMS / name, cotenant=managed, env=env, check=False)
