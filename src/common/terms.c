@@ -30,16 +30,30 @@ const char *terms_parse_priority(const char *text, int32_t *priority)
     return "a priority is high, normal or low";
 }
 
-const char *terms_parse_share(const char *text, uint32_t *share)
+static bool parse_count(const char *text, uint32_t largest, uint32_t *count)
 {
     uint32_t number = 0;
-    for (text += strspn(text, BLANKS);
-         *text >= '0' && *text <= '9' && number <= TERMS_LARGEST_SHARE; text++)
+    for (text += strspn(text, BLANKS); *text >= '0' && *text <= '9' && number <= largest; text++)
         number = number * 10 + (uint32_t)(*text - '0');
-    if (!is_blank(text) || number == 0 || number > TERMS_LARGEST_SHARE)
-        return "a share is a whole number from 1 to 1000, such as 3";
-    *share = number;
-    return NULL;
+    if (!is_blank(text) || number == 0 || number > largest)
+        return false;
+    *count = number;
+    return true;
+}
+
+const char *terms_parse_share(const char *text, uint32_t *share)
+{
+    return parse_count(text, TERMS_LARGEST_SHARE, share)
+               ? NULL
+               : "a share is a whole number from 1 to 1000, such as 3";
+}
+
+const char *terms_parse_gpus(const char *text, uint32_t *count)
+{
+    _Static_assert(MAX_GPUS == 16, "the message below gives the limit");
+    return parse_count(text, MAX_GPUS, count)
+               ? NULL
+               : "it is how many GPUs, not which: a whole number from 1 to 16, such as 2";
 }
 
 const char *terms_parse_memory(const char *text, struct wire_limit *memory)

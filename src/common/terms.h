@@ -10,6 +10,7 @@
 /* These return NULL, or a static text with the reason for the refusal and an example. */
 const char *terms_parse_priority(const char *text, int32_t *priority);
 const char *terms_parse_share(const char *text, uint32_t *share);
+const char *terms_parse_gpus(const char *text, uint32_t *count);
 const char *terms_parse_memory(const char *text, struct wire_limit *memory);
 
 const char *terms_priority_name(int32_t priority);

@@ -31,6 +31,10 @@ static bool make_safe(struct wire_message *message)
     case WIRE_QUERY:
         TERMINATE(message->as.query.job_id);
         return true;
+    case WIRE_PLACE:
+        return message->as.place.gpu_count <= MAX_GPUS;
+    case WIRE_RANKING:
+        return message->as.ranking.gpu_count <= MAX_GPUS;
     case WIRE_VERDICT:
         TERMINATE(message->as.verdict.reason);
         return true;

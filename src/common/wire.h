@@ -10,7 +10,7 @@
  * that is not sent yet, and the first one tells a new daemon everything.
  *
  * A process that uses only NVML is no tenant. It sends a query in place of a hello, and gets one
- * answer.
+ * answer. So does one that asks where its job is placed, before it starts CUDA.
  *
  * Arrays of GPUs are indexed as the hello lists them. That is by the tenant's CUDA ordinals until
  * it moves; then its memory shows under the new card's index.
@@ -41,6 +41,10 @@ enum wire_type {
     WIRE_WATCH,       /* daemon: whether a profile is being taken of it */
     WIRE_QUERY,       /* anybody: first and only message; what does my job see of this GPU? */
     WIRE_SIGHT,       /* daemon: answers a query, and hangs up */
+    WIRE_PLACE,       /* anybody: first and only message; which of these GPUs are my job's? */
+    WIRE_PLACED,      /* daemon: answers that, and hangs up */
+    WIRE_RANK,        /* anybody: first and only message, and empty; how does CUDA number GPUs? */
+    WIRE_RANKING,     /* daemon: answers that, and hangs up */
 };
 
 struct wire_header {
@@ -97,6 +101,7 @@ struct wire_hello {
     uint32_t pid; /* in its own namespace, as its neighbours there know it */
     struct wire_terms terms;
     uint32_t abilities;
+    uint64_t placement; /* the `key` of its wire_place; zero if it is not placed */
 };
 
 enum wire_ability {
@@ -309,6 +314,24 @@ struct wire_sight {
     uint64_t used; /* by the job, overhead included; may be above a limit that was lowered */
 };
 
+struct wire_place {
+    uint64_t key; /* equal within a job, and never zero */
+    uint32_t wanted;
+    uint32_t gpu_count; /* those that it may use */
+    uint8_t uuids[MAX_GPUS][WIRE_UUID_SIZE];
+};
+
+struct wire_placed {
+    uint32_t chosen; /* a bit for each GPU; fewer than wanted if the daemon manages too few */
+};
+
+/* All GPUs, in the order that CUDA gives them by default. None if that cannot be found out. */
+struct wire_ranking {
+    uint32_t pending; /* ask again soon */
+    uint32_t gpu_count;
+    uint8_t uuids[MAX_GPUS][WIRE_UUID_SIZE];
+};
+
 /* Any payload that this version knows. */
 union wire_payload {
     struct wire_refused refused;
@@ -324,6 +347,9 @@ union wire_payload {
     struct wire_watch watch;
     struct wire_query query;
     struct wire_sight sight;
+    struct wire_place place;
+    struct wire_placed placed;
+    struct wire_ranking ranking;
 };
 
 struct wire_message {

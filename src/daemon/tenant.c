@@ -7,7 +7,9 @@
 #include "daemon/daemon.h"
 #include "daemon/job.h"
 #include "daemon/limit.h"
+#include "daemon/place.h"
 #include "daemon/profile.h"
+#include "daemon/ranking.h"
 #include "daemon/sample.h"
 #include "daemon/utf8.h"
 #include "gpus/gpus.h"
@@ -206,6 +208,7 @@ static void greet(struct client *client, const struct wire_hello *hello)
         tenant->client = client;
         tenant->own_pid = hello->pid;
         tenant->abilities = hello->abilities;
+        tenant->placement.key = hello->placement;
         drop_earlier_link(tenant);
         name_job(tenant, hello);
         welcome.managed = match_gpus(tenant, hello);
@@ -250,6 +253,7 @@ static void take_report(struct tenant *tenant, const struct wire_report *told)
     if (has_new_sharer)
         join_sharers(tenant);
     profile_note_report(tenant);
+    place_note_report(tenant);
 }
 
 static void answer_query(struct client *client, const struct wire_query *query)
@@ -260,6 +264,22 @@ static void answer_query(struct client *client, const struct wire_query *query)
     client_stop_reading(client);
     struct wire_sight sight = limit_sight(peer_identity(&client->peer), job_id, query);
     tenant_send_message(client, WIRE_SIGHT, &sight, sizeof(sight));
+    client_finish(client);
+}
+
+static void answer_place(struct client *client, const struct wire_place *place)
+{
+    client_introduce(client);
+    client_stop_reading(client);
+    struct wire_placed placed = place_job(peer_identity(&client->peer), place);
+    tenant_send_message(client, WIRE_PLACED, &placed, sizeof(placed));
+    client_finish(client);
+}
+
+static void answer_rank(struct client *client)
+{
+    client_introduce(client);
+    tenant_send_message(client, WIRE_RANKING, ranking_get(), sizeof(struct wire_ranking));
     client_finish(client);
 }
 
@@ -287,6 +307,10 @@ static size_t receive(struct client *client, const uint8_t *bytes, size_t size)
         refuse_version(client, message.version);
     else if (message.type == WIRE_QUERY && !client->state)
         answer_query(client, &message.as.query);
+    else if (message.type == WIRE_PLACE && !client->state)
+        answer_place(client, &message.as.place);
+    else if (message.type == WIRE_RANK && !client->state)
+        answer_rank(client);
     else if ((message.type == WIRE_HELLO) == (client->state != NULL))
         client_drop(client, "its first message, and no other, must be a hello");
     else if (message.type == WIRE_HELLO)
@@ -303,6 +327,7 @@ static void release(struct client *client)
     control_note_departure(tenant);
     profile_note_departure(tenant);
     job_note_departure(tenant);
+    place_note_departure(tenant);
     sample_note_departure(client->peer.pid);
     policy_leave(daemon_policy, tenant->books, clock_now());
     TAILQ_REMOVE(&tenants, tenant, link);

@@ -24,6 +24,12 @@ struct tenant {
     unsigned remeasured;              /* samples spoilt while its new context was to be measured */
     uint64_t context_bytes[MAX_GPUS]; /* its overhead as its contexts were new; zero if not seen */
     struct wire_watch watch;          /* as last sent */
+    struct {
+        uint64_t key;   /* zero if it is not placed */
+        uint32_t homes; /* the ledgers on which it last had contexts */
+        uint32_t held;  /* those on which it has or wants memory */
+        uint32_t moves;
+    } placement;
 };
 
 /* Oldest first. */

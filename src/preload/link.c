@@ -13,6 +13,7 @@
 #include <sys/socket.h>
 
 #define WELCOME_TIME (10 * SECOND)
+#define RANKING_TIME (30 * SECOND)
 
 struct reader {
     struct descriptor socket;
@@ -204,27 +205,88 @@ struct inquiry {
     struct wire_message answer;
 };
 
-static bool inquire(struct inquiry *inquiry, const struct wire_query *query, uint64_t deadline)
+/* Sends the only message of a connection, and closes it. False if no answer came. */
+static bool inquire(struct inquiry *inquiry, int socket, enum wire_type type, const void *payload,
+                    size_t size, uint64_t deadline)
 {
     struct reader *reader = &inquiry->reader;
-    if (!runtime_locate(&inquiry->runtime, RUNTIME_TENANT))
-        return false;
-    reader->socket = descriptor_adopt(runtime_connect(&inquiry->runtime, RUNTIME_TENANT));
-    size_t size = wire_encode(reader->bytes, WIRE_QUERY, query, sizeof(*query));
+    reader->socket = descriptor_adopt(socket);
+    reader->filled = 0;
+    size = wire_encode(reader->bytes, type, payload, size);
     bool answered = send(descriptor_number(&reader->socket), reader->bytes, size,
                          MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)size &&
                     receive(reader, &inquiry->answer, deadline);
     descriptor_close(&reader->socket);
-    return answered && inquiry->answer.version == WIRE_VERSION &&
-           inquiry->answer.type == WIRE_SIGHT;
+    return answered;
+}
+
+static bool is_answer(const struct inquiry *inquiry, enum wire_type type)
+{
+    return inquiry->answer.version == WIRE_VERSION && inquiry->answer.type == type;
 }
 
 bool link_query(const struct wire_query *query, struct wire_sight *sight, uint64_t deadline)
 {
     struct inquiry *inquiry = calloc(1, sizeof(*inquiry));
-    bool answered = inquiry && inquire(inquiry, query, deadline);
+    bool answered = inquiry && runtime_locate(&inquiry->runtime, RUNTIME_TENANT) &&
+                    inquire(inquiry, runtime_connect(&inquiry->runtime, RUNTIME_TENANT), WIRE_QUERY,
+                            query, sizeof(*query), deadline) &&
+                    is_answer(inquiry, WIRE_SIGHT);
     if (answered)
         *sight = inquiry->answer.as.sight;
     free(inquiry);
     return answered;
+}
+
+/* Starts a daemon if need be. Returns NULL, or why there is no such answer. */
+static const char *insist(struct inquiry *inquiry, enum wire_type type, const void *payload,
+                          size_t size, enum wire_type answer)
+{
+    if (!runtime_locate(&inquiry->runtime, RUNTIME_TENANT))
+        return inquiry->runtime.error;
+    /* A daemon that is being killed still takes connections for a moment. */
+    for (uint64_t pause = 10 * MILLISECOND; pause < SECOND; pause *= 2) {
+        int socket = runtime_connect_or_start(&inquiry->runtime, RUNTIME_TENANT);
+        if (socket < 0)
+            return inquiry->runtime.error;
+        uint64_t deadline = clock_now() + WELCOME_TIME;
+        if (inquire(inquiry, socket, type, payload, size, deadline)) {
+            if (inquiry->answer.type == WIRE_REFUSED)
+                return inquiry->answer.as.refused.reason;
+            return is_answer(inquiry, answer) ? NULL : "the daemon speaks another protocol";
+        }
+        if (clock_now() >= deadline)
+            return "the daemon does not answer";
+        clock_sleep(pause);
+    }
+    return "the daemon hangs up, as one of an older version does";
+}
+
+bool link_place(const struct wire_place *place, struct wire_placed *placed,
+                char error[LINK_ERROR_SIZE])
+{
+    struct inquiry *inquiry = calloc(1, sizeof(*inquiry));
+    const char *why = inquiry ? insist(inquiry, WIRE_PLACE, place, sizeof(*place), WIRE_PLACED)
+                              : "out of host memory";
+    if (why)
+        (void)snprintf(error, LINK_ERROR_SIZE, "%s", why);
+    else
+        *placed = inquiry->answer.as.placed;
+    free(inquiry);
+    return !why;
+}
+
+bool link_rank(struct wire_ranking *ranking)
+{
+    struct inquiry *inquiry = calloc(1, sizeof(*inquiry));
+    uint64_t deadline = clock_now() + RANKING_TIME;
+    *ranking = (struct wire_ranking){0};
+    while (inquiry && !insist(inquiry, WIRE_RANK, "", 0, WIRE_RANKING)) {
+        *ranking = inquiry->answer.as.ranking;
+        if (!ranking->pending || clock_now() >= deadline)
+            break;
+        clock_sleep(20 * MILLISECOND);
+    }
+    free(inquiry);
+    return ranking->gpu_count > 0;
 }

@@ -22,8 +22,7 @@ static const char *variable(const char *name, const char *otherwise)
 
 #define SET(field, ...) (void)snprintf(field, sizeof(field), __VA_ARGS__)
 
-/* Under a bare preload, the job is the Slurm job; failing that, the daemon works it out. */
-static void read_job_id(char job_id[WIRE_NAME_SIZE])
+void settings_read_job_id(char job_id[WIRE_NAME_SIZE])
 {
     const char *id = variable("COTENANT_JOB_ID", NULL);
     const char *slurm = variable("SLURM_JOB_ID", NULL);
@@ -93,7 +92,7 @@ static const char *parse_size(const char *text, uint64_t *bytes)
 
 void settings_read(void)
 {
-    read_job_id(settings.hello.job_id);
+    settings_read_job_id(settings.hello.job_id);
     SET(settings.hello.job_name, "%s", variable("COTENANT_NAME", program_invocation_short_name));
     read_gang(&settings.hello);
     SET(settings.swap_dir, "%s", variable("COTENANT_SWAP_DIR", "/var/tmp"));
@@ -108,7 +107,7 @@ void settings_read(void)
 
 bool settings_read_query(struct wire_query *query)
 {
-    read_job_id(query->job_id);
+    settings_read_job_id(query->job_id);
     READ("COTENANT_MEMORY", query->terms.memory, terms_parse_memory);
     return variable("COTENANT_JOB_ID", NULL) || terms_is_limit(query->terms.memory);
 }

@@ -18,3 +18,6 @@ void settings_read(void);
 
 /* The part that a query needs, for any process. False if nothing says that it is in a job. */
 bool settings_read_query(struct wire_query *query);
+
+/* Under a bare preload, the job is the Slurm job. Failing that, `job_id` is left as it is. */
+void settings_read_job_id(char job_id[WIRE_NAME_SIZE]);

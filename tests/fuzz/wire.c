@@ -14,6 +14,10 @@ static void check_safe(const struct wire_message *message)
         HOLDS(TERMINATED(as->report.detail));
     if (message->type == WIRE_QUERY)
         HOLDS(TERMINATED(as->query.job_id));
+    if (message->type == WIRE_PLACE)
+        HOLDS(as->place.gpu_count <= MAX_GPUS);
+    if (message->type == WIRE_RANKING)
+        HOLDS(as->ranking.gpu_count <= MAX_GPUS);
     if (message->type == WIRE_HELLO) {
         HOLDS(TERMINATED(as->hello.job_id) && TERMINATED(as->hello.job_name));
         HOLDS(TERMINATED(as->hello.gang) && as->hello.gpu_count <= MAX_GPUS);

@@ -35,3 +35,6 @@ add_executable(nvml_linked nvml.c)
 target_compile_definitions(nvml_linked PRIVATE LINKED)
 target_link_libraries(nvml_linked PRIVATE sim_nvml)
 add_executable(nvml_opened nvml.c)
+
+add_executable(placed placed.c)
+target_link_libraries(placed PRIVATE sim_cuda)

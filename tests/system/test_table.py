@@ -35,6 +35,11 @@ def test_the_library_exports_its_wrappers_and_nothing_else():
     wrapped = {name for kind, name in ROWS if kind != "PASS"}
     assert exports(LIBRARY) == wrapped | {
         "dlsym",
+        "nvmlDeviceGetCount",
+        "nvmlDeviceGetCount_v2",
+        "nvmlDeviceGetHandleByIndex",
+        "nvmlDeviceGetHandleByIndex_v2",
+        "nvmlDeviceGetIndex",
         "nvmlDeviceGetMemoryInfo",
         "nvmlDeviceGetMemoryInfo_v2",
     }

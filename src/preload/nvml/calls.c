@@ -3,8 +3,10 @@
 #include "common/text.h"
 #include "preload/loader.h"
 #include "preload/nvml/sight.h"
+#include "preload/place/place.h"
 #include "preload/thread.h"
 
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <dlfcn.h>
 #include <errno.h>
 #include <nvml.h>
@@ -15,9 +17,17 @@
 
 void *nvml_wrapper(const char *name)
 {
-    if (strcmp(name, "nvmlDeviceGetMemoryInfo") == 0)
-        return nvmlDeviceGetMemoryInfo;
-    return strcmp(name, "nvmlDeviceGetMemoryInfo_v2") == 0 ? nvmlDeviceGetMemoryInfo_v2 : NULL;
+#define WRAPS(call)               \
+    if (strcmp(name, #call) == 0) \
+    return call
+    WRAPS(nvmlDeviceGetCount);
+    WRAPS(nvmlDeviceGetCount_v2);
+    WRAPS(nvmlDeviceGetHandleByIndex);
+    WRAPS(nvmlDeviceGetHandleByIndex_v2);
+    WRAPS(nvmlDeviceGetIndex);
+    WRAPS(nvmlDeviceGetMemoryInfo);
+    WRAPS(nvmlDeviceGetMemoryInfo_v2);
+    return NULL;
 }
 
 /* Nothing is kept: programs such as Ollama unload NVML between their looks. */
@@ -82,5 +92,48 @@ EXPORT nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *m
     if (narrow(device, &parts))
         *memory = (nvmlMemory_t){
             .total = parts.total, .free = parts.free, .used = parts.total - parts.free};
+    return status;
+}
+
+static nvmlReturn_t get_count(__typeof__(nvmlDeviceGetCount) *real, unsigned *count)
+{
+    nvmlReturn_t status = real ? real(count) : NVML_ERROR_FUNCTION_NOT_FOUND;
+    if (status == NVML_SUCCESS)
+        *count = (unsigned)min_u64(*count, place_nvml_count());
+    return status;
+}
+
+EXPORT nvmlReturn_t nvmlDeviceGetCount(unsigned *count)
+{
+    return get_count(NVML(nvmlDeviceGetCount), count);
+}
+
+EXPORT nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count)
+{
+    return get_count(NVML(nvmlDeviceGetCount_v2), count);
+}
+
+static nvmlReturn_t get_handle(__typeof__(nvmlDeviceGetHandleByIndex) *real, unsigned index,
+                               nvmlDevice_t *device)
+{
+    return real ? real(place_nvml_to_machine(index), device) : NVML_ERROR_FUNCTION_NOT_FOUND;
+}
+
+EXPORT nvmlReturn_t nvmlDeviceGetHandleByIndex(unsigned index, nvmlDevice_t *device)
+{
+    return get_handle(NVML(nvmlDeviceGetHandleByIndex), index, device);
+}
+
+EXPORT nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
+{
+    return get_handle(NVML(nvmlDeviceGetHandleByIndex_v2), index, device);
+}
+
+EXPORT nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index)
+{
+    __auto_type real = NVML(nvmlDeviceGetIndex);
+    nvmlReturn_t status = real ? real(device, index) : NVML_ERROR_FUNCTION_NOT_FOUND;
+    if (status == NVML_SUCCESS)
+        *index = place_nvml_from_machine(*index);
     return status;
 }

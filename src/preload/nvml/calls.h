@@ -1,4 +1,4 @@
-/* NVML's two calls for a GPU's memory, which give a job its own view. All others pass us by. */
+/* NVML's calls that list GPUs and tell their memory: a job has its own view. Others pass us by. */
 #pragma once
 
 /* Our export of that name, or NULL. */

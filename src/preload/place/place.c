@@ -1,0 +1,297 @@
+#include "preload/place/place.h"
+
+#include "common/log.h"
+#include "preload/link.h"
+#include "preload/place/cards.h"
+#include "preload/place/environment.h"
+#include "preload/settings.h"
+#include "preload/thread.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A list of GPUs that may be used, and the same with the chosen ones in front. */
+struct choice {
+    struct cards_list allowed, arranged;
+};
+
+/* What this process gets, given its CUDA_VISIBLE_DEVICES. */
+struct view {
+    struct cards_list named;  /* by the program */
+    struct cards_list driver; /* empty: the driver gets the variable as it is */
+    unsigned shown;
+};
+
+/* Guards all below, and the loan of the variable. Recursive: cuInit may come back by our exports.
+ */
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static struct cards cards;
+static struct cards_list allowed; /* to the job */
+static struct choice of_job, of_own_list;
+static bool busy; /* so such a call is the driver's or NVML's, and is left as it is */
+
+static atomic_int shown = INT_MAX;
+static atomic_bool started;
+
+#define WARN_ONCE(...)             \
+    do {                           \
+        static atomic_bool warned; \
+        if (!warned)               \
+            log_warn(__VA_ARGS__); \
+        warned = true;             \
+    } while (0)
+
+static void warn_unplaced(const char *why)
+{
+    unsigned wanted = environment_job()->wanted;
+    WARN_ONCE("COTENANT_GPUS=%u: taking the first GPU%s, not the least loaded: %s", wanted,
+              wanted == 1 ? "" : "s", why);
+}
+
+static void after_fork_in_child(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    busy = false;
+}
+
+static bool survey(void)
+{
+    static bool done, by_bus;
+    static const char *failure;
+    if (!done)
+        pthread_atfork(NULL, NULL, after_fork_in_child);
+    if (!done || by_bus != cards_go_by_bus()) {
+        by_bus = cards_go_by_bus();
+        failure = cards_survey(&cards);
+        allowed = cards_parse(&cards, environment_job()->allowed);
+        of_job = of_own_list = (struct choice){0};
+        done = true;
+    }
+    if (failure)
+        warn_unplaced(failure);
+    return !failure;
+}
+
+/* A bit for each entry. */
+static uint32_t ask_daemon(const struct cards_list *list)
+{
+    const struct environment_job *job = environment_job();
+    struct wire_place request = {.key = job->key, .wanted = job->wanted, .gpu_count = list->count};
+    for (unsigned i = 0; i < list->count; i++)
+        memcpy(request.uuids[i], cards.all[list->entries[i].card].uuid, WIRE_UUID_SIZE);
+    struct wire_placed answer = {0};
+    char error[LINK_ERROR_SIZE];
+    if (link_place(&request, &answer, error))
+        settings.hello.placement = job->key;
+    else if (list->count > job->wanted)
+        warn_unplaced(error);
+    return answer.chosen;
+}
+
+static void exchange(struct cards_list *list, unsigned a, unsigned b)
+{
+    struct cards_entry entry = list->entries[a];
+    list->entries[a] = list->entries[b];
+    list->entries[b] = entry;
+}
+
+/* A chosen GPU that is a stand-in keeps its position, so that no name means two GPUs. */
+static const struct cards_list *choose(struct choice *choice, const struct cards_list *list)
+{
+    if (memcmp(&choice->allowed, list, sizeof(*list)) == 0)
+        return &choice->arranged;
+    struct cards_list arranged = *list;
+    unsigned wanted = environment_job()->wanted;
+    uint32_t chosen = 0;
+    if (!cards_are_in_doubt(&cards, list))
+        chosen = ask_daemon(list);
+    else if (list->count > wanted)
+        warn_unplaced(cards.doubt);
+    for (unsigned back = wanted, front = 0; back < list->count; back++) {
+        while (front < wanted && (chosen >> front & 1))
+            front++;
+        if (front < wanted && (chosen >> back & 1))
+            exchange(&arranged, front++, back);
+    }
+    *choice = (struct choice){*list, arranged};
+    return &choice->arranged;
+}
+
+static unsigned job_size(void)
+{
+    return (unsigned)min_u64(environment_job()->wanted, allowed.count);
+}
+
+/* Which of the job's GPUs the program means; `job_size` or more if none. */
+static unsigned position_in_job(struct cards_entry entry)
+{
+    unsigned at = cards_find(&allowed, entry.card);
+    if (at < job_size())
+        return at;
+    /* A program that insists on "0" gets the job's first, and not one that its user excluded. */
+    if (at == allowed.count)
+        return entry.number >= 0 ? (unsigned)entry.number : job_size();
+    return entry.number < 0 ? cards_find(choose(&of_job, &allowed), entry.card) : job_size();
+}
+
+/* False unless the program has named only GPUs of the job. */
+static bool select_from_job(struct view *view)
+{
+    unsigned positions[MAX_GPUS];
+    uint32_t seen = 0;
+    for (unsigned i = 0; i < view->named.count; i++) {
+        positions[i] = position_in_job(view->named.entries[i]);
+        if (positions[i] >= job_size() || (seen >> positions[i] & 1))
+            return false;
+        seen |= 1U << positions[i];
+    }
+    const struct cards_list *arranged = choose(&of_job, &allowed);
+    view->driver = *arranged;
+    view->shown = view->named.count;
+    for (unsigned i = 0; i < view->shown; i++)
+        exchange(&view->driver, i, cards_find(&view->driver, arranged->entries[positions[i]].card));
+    return true;
+}
+
+static struct view look(const char *visible)
+{
+    struct view view = {.shown = environment_job()->wanted};
+    if (!survey())
+        return view;
+    if (visible) {
+        view.named = cards_parse(&cards, visible);
+    } else {
+        view.named = allowed;
+        view.named.count = job_size();
+    }
+    if (view.named.count > 0 && !select_from_job(&view))
+        view.driver = *choose(&of_own_list, &view.named);
+    return view;
+}
+
+static CUresult start(unsigned flags)
+{
+    const char *visible = secure_getenv(ENVIRONMENT_VISIBLE);
+    struct view view = look(visible);
+    unsigned wanted = environment_job()->wanted;
+    if (view.driver.count > 0 && view.driver.count < wanted)
+        WARN_ONCE("COTENANT_GPUS=%u, but the job may use only %u GPU%s", wanted, view.driver.count,
+                  view.driver.count == 1 ? "" : "s");
+
+    /* A job that gets the whole machine keeps CUDA's own order. */
+    bool whole = !visible && !environment_job()->allowed && view.shown >= cards.count;
+    char list[CARDS_LIST_TEXT_SIZE];
+    cards_format(&cards, &view.driver, list);
+    bool lends = view.driver.count > 0 && !whole;
+    if (lends && !environment_lend(list))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    shown = (int)view.shown;
+    CUresult result = DRIVER(cuInit)(flags);
+    if (lends)
+        environment_take_back();
+    started = result == CUDA_SUCCESS;
+    return result;
+}
+
+CUresult place_init(unsigned flags)
+{
+    const struct environment_job *job = environment_job();
+    if (job->refusal)
+        WARN_ONCE("ignoring COTENANT_GPUS: %s", job->refusal);
+    if (!job->wanted || started)
+        return DRIVER(cuInit)(flags);
+    pthread_mutex_lock(&lock);
+    bool nested = busy;
+    busy = true;
+    CUresult result = started || nested ? DRIVER(cuInit)(flags) : start(flags);
+    busy = nested;
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+int place_shown(void)
+{
+    return shown;
+}
+
+/* PyTorch counts the entries of the variable up to the first that NVML does not have. */
+unsigned place_nvml_count(void)
+{
+    const struct environment_job *job = environment_job();
+    if (!job->wanted)
+        return UINT_MAX;
+    const char *entry = secure_getenv(ENVIRONMENT_VISIBLE);
+    if (!entry)
+        return job->wanted;
+    long highest = -1;
+    for (unsigned i = 0; entry && i < job->wanted; i++, entry = cards_next(entry)) {
+        long number = cards_number(entry);
+        if (number < 0 || number >= CARDS_MOST_INDICES)
+            return UINT_MAX;
+        highest = number > highest ? number : highest;
+    }
+    long surplus = entry ? cards_number(entry) : -1;
+    if (surplus > highest && surplus < CARDS_MOST_INDICES)
+        return (unsigned)surplus;
+    return !job->allowed && highest < job->wanted ? job->wanted : UINT_MAX;
+}
+
+static unsigned find_index(const uint8_t indices[CARDS_MOST_INDICES], unsigned index)
+{
+    return (unsigned)((const uint8_t *)memchr(indices, (int)index, CARDS_MOST_INDICES) - indices);
+}
+
+/* Gives each of the first `count` of `meant` the index that the program would look it up by. */
+static void renumber(uint8_t indices[CARDS_MOST_INDICES], const struct cards_list *named,
+                     const struct cards_list *meant, unsigned count)
+{
+    for (unsigned i = 0; i < min_u64(count, meant->count); i++) {
+        int number = named ? named->entries[i].number : (int)i;
+        if (number < 0)
+            continue;
+        unsigned index = cards.all[meant->entries[i].card].nvml_index;
+        indices[find_index(indices, index)] = indices[number];
+        indices[number] = (uint8_t)index;
+    }
+}
+
+/* The machine's index for each of the program's. */
+static void list_indices(uint8_t indices[CARDS_MOST_INDICES])
+{
+    THREAD_UNCANCELLABLE;
+    int saved = errno;
+    for (uint8_t index = 0; index < CARDS_MOST_INDICES; index++)
+        indices[index] = index;
+    pthread_mutex_lock(&lock);
+    if (!busy) {
+        busy = true;
+        const char *visible = secure_getenv(ENVIRONMENT_VISIBLE);
+        struct view view = look(visible);
+        renumber(indices, environment_job()->allowed ? &allowed : NULL, &of_job.arranged,
+                 job_size());
+        renumber(indices, visible ? &view.named : NULL, &view.driver, view.shown);
+        busy = false;
+    }
+    pthread_mutex_unlock(&lock);
+    errno = saved;
+}
+
+unsigned place_nvml_to_machine(unsigned index)
+{
+    uint8_t indices[CARDS_MOST_INDICES];
+    if (!environment_job()->wanted || index >= CARDS_MOST_INDICES)
+        return index;
+    list_indices(indices);
+    return indices[index];
+}
+
+unsigned place_nvml_from_machine(unsigned index)
+{
+    uint8_t indices[CARDS_MOST_INDICES];
+    if (!environment_job()->wanted || index >= CARDS_MOST_INDICES)
+        return index;
+    list_indices(indices);
+    return find_index(indices, index);
+}
