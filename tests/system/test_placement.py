@@ -2,15 +2,18 @@
 
 import json
 import signal
+import socket
+import struct
 import sys
 from collections import Counter
 
 import pytest
-from harness import COTENANT, LIBRARY, MIB, PROGRAMS
+from harness import COTENANT, DAEMON, LIBRARY, MIB, PROGRAMS
 
 PLACED = PROGRAMS / "loader" / "placed"
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 NO_DEVICE, INVALID_DEVICE = 100, 101
+WIRE_PLACE = 14
 
 
 @pytest.fixture
@@ -223,6 +226,42 @@ def test_without_a_daemon_or_nvml_it_takes_the_first(machine, trouble):
 def test_nothing_connects_without_need(machine, count, steps):
     start(machine, count, *steps, cotenant=False, LD_PRELOAD=LIBRARY).finish()
     assert machine.daemon_pid() is None
+
+
+def test_a_lost_gpu_is_passed_over(machine):
+    known = uuids(machine)
+    load(machine, 1)
+    machine.lose_gpu(0)
+    assert json.loads(start(machine, 1, "cuda").finish().stdout)["gpus"] == [known[2]]
+
+
+def test_where_cudas_order_is_unknown_no_number_is_guessed_at(simulate):
+    machine = simulate(gpus=4, chips="A,A,B,B")
+    machine.spawn(DAEMON, env={"COTENANT_SIM_FAIL": "cuInit:1:999"})
+    machine.wait_until(machine.daemon_pid, "the daemon")
+    load(machine, 0, 2)
+    assert seen(machine, 1, "cuda", warning="unlike GPUs", **{VISIBLE: "0,1"}) == [[2]]
+    assert seen(machine, 1, "cuda") == [[1]]
+
+
+def test_a_flood_of_jobs_is_bounded_and_spares_a_running_one(machine):
+    load(machine, 0)
+    job = {"cotenant": False, "LD_PRELOAD": LIBRARY, "COTENANT_JOB_ID": "kept"}
+    running = machine.workload(cotenant=False, env={**job, "COTENANT_GPUS": 1})
+    crowded = bytes.fromhex(uuids(machine)[1].removeprefix("GPU-").replace("-", ""))
+
+    def flood(keys):
+        for key in keys:
+            request = struct.pack("=IHHIQII", 0x544E5443, 1, WIRE_PLACE, 32, key, 1, 1) + crowded
+            with socket.socket(socket.AF_UNIX) as link:
+                link.settimeout(machine.timeout)
+                link.connect(str(machine.runtime_dir / "tenant/tenant.sock"))
+                link.sendall(request)
+                assert link.recv(64)[12:] == struct.pack("=I", 1)
+        return (machine.runtime_dir / "placements.1").stat().st_size
+
+    assert flood(range(1, 1100)) == flood(range(1100, 1200))
+    assert seen(machine, 1, "cuda", **job) == [[home(machine, running)]] == [[1]]
 
 
 @pytest.mark.gpu
