@@ -18,19 +18,47 @@ uint64_t census_sum(const struct policy_tenant *tenant, size_t offset)
     return sum;
 }
 
+bool census_restoring(const struct policy_tenant *tenant)
+{
+    if (!census_parked(tenant))
+        return false;
+    for (EACH_GPU(gpu, tenant->used))
+        if (tenant->gpus[gpu].room < tenant->gpus[gpu].parked)
+            return false;
+    return true;
+}
+
+/* Its gang runs without it. */
+static bool stays_out(const struct policy_tenant *tenant)
+{
+    return tenant->terms.paused || (census_parked(tenant) && !(tenant->flags & WIRE_WAITING));
+}
+
+static uint64_t own_bytes(const struct holding *holding)
+{
+    return holding->resident + holding->swapped + holding->parked;
+}
+
 uint64_t census_need(const struct policy *policy, const struct policy_tenant *tenant, unsigned gpu)
 {
-    if (tenant->shorted || tenant->terms.paused || census_silent(policy, tenant))
+    if (tenant->shorted || stays_out(tenant) || census_silent(policy, tenant))
         return 0;
     const struct holding *holding = &tenant->gpus[gpu];
     uint64_t growth = census_asking(tenant) ? holding->growth : 0;
-    return round_up(less_u64(holding->resident + holding->swapped + growth, holding->room),
-                    PAGE_BYTES);
+    return round_up(less_u64(own_bytes(holding) + growth, holding->room), PAGE_BYTES);
+}
+
+uint64_t census_parked_need(const struct policy *policy, const struct policy_tenant *tenant,
+                            unsigned gpu)
+{
+    const struct holding *holding = &tenant->gpus[gpu];
+    uint64_t lack = round_up(less_u64(holding->parked, holding->room), PAGE_BYTES);
+    return lack ? min_u64(lack, census_need(policy, tenant, gpu)) : 0;
 }
 
 uint64_t census_unused(const struct holding *holding)
 {
-    return less_u64(holding->room, holding->resident + holding->swapped + holding->growth);
+    return less_u64(holding->room, own_bytes(holding) + holding->growth);
 }
 
 uint64_t census_recall_need(const struct holding *holding)
@@ -78,14 +106,16 @@ static void note_states(const struct policy *policy, struct gang *gang)
         census->ordered |= member->order.open;
         census->evicting |= !silent && census_carries_out(member, WIRE_EVICT);
         census->draining |= !silent && census_carries_out(member, WIRE_DRAIN);
+        census->restoring |= !silent && !stays_out(member) && census_restoring(member);
         census->paused |= member->terms.paused != 0;
         census->drained |= member->drained;
         census->opening |= member->opens_turn && policy->now < member->progress_at + LANDING_LIMIT;
         census->idle = min_u64(census->idle, idle_time(policy, member));
         waiting |= (member->flags & WIRE_WAITING) || census_carries_out(member, WIRE_RECALL);
         for (EACH_GPU(gpu, member->used)) {
-            /* A paused member stays out, and its mates hold their turn without it. */
-            census->swapped |= member->gpus[gpu].swapped && !member->terms.paused ? 1U << gpu : 0;
+            bool away = member->gpus[gpu].swapped || member->gpus[gpu].parked;
+            census->swapped |= away && !stays_out(member) ? 1U << gpu : 0;
+            census->contexts |= member->gpus[gpu].contexts ? 1U << gpu : 0;
             spilled |= member->gpus[gpu].spilled > 0;
             bool needy = census_need(policy, member, gpu) > 0;
             owed |= needy && !member->denied;
@@ -120,6 +150,10 @@ static void count_member(const struct policy *policy, const struct policy_tenant
         census->gpus[gpu].need += need;
         census->total_need += need;
         census->needs |= need ? 1U << gpu : 0;
+
+        uint64_t parked = census->hungry ? census_parked_need(policy, member, gpu) : 0;
+        census->gpus[gpu].parked += parked;
+        census->parked |= parked ? 1U << gpu : 0;
     }
 }
 

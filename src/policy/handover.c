@@ -35,11 +35,8 @@ static bool wants_probe(const struct policy *policy, const struct policy_tenant 
     return policy->now >= tenant->probed_at + PROBE_PERIOD / 2;
 }
 
-/*
- * Probes the holders, and the waiter too: room granted to a stopped tenant cannot be had back.
- * Returns whether it is time to choose.
- */
-static bool probe_round(struct policy *policy, struct gang *waiter, uint32_t gpus)
+/* The waiter is probed too: room granted to a stopped tenant cannot be had back. */
+bool handover_probe(struct policy *policy, struct gang *waiter, uint32_t gpus, uint32_t contexts)
 {
     bool begins = policy_due(policy, waiter->wait.round_at + PROBE_PERIOD);
     if (begins) {
@@ -50,7 +47,7 @@ static bool probe_round(struct policy *policy, struct gang *waiter, uint32_t gpu
     struct policy_tenant *tenant;
     TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
         const struct gang *gang = tenant->gang;
-        if (gang != waiter && !(gang->census.holds & gpus))
+        if (gang != waiter && !(gang->census.holds & gpus) && !(gang->census.contexts & contexts))
             continue;
         if (begins && orders_can_send(tenant) && wants_probe(policy, tenant))
             orders_send(policy, tenant, WIRE_PROBE, NULL);
@@ -99,13 +96,12 @@ static enum readiness readiness(struct policy *policy, struct gang *gang, struct
     return census->drained ? DRAINED : idle ? IDLE : TURN_OVER;
 }
 
-/* Fills policy->candidates with the gangs that may be evicted now, the best first. */
-static size_t list_candidates(struct policy *policy, struct gang *waiter, uint32_t gpus)
+size_t handover_candidates(struct policy *policy, struct gang *waiter, uint32_t gpus, uint32_t contexts)
 {
     size_t count = 0;
     struct gang *gang;
     TAILQ_FOREACH (gang, &policy->gangs, in_policy) {
-        if (gang == waiter || !(gang->census.holds & gpus))
+        if (gang == waiter || !((gang->census.holds & gpus) | (gang->census.contexts & contexts)))
             continue;
         enum readiness ready = readiness(policy, gang, waiter);
         if (ready == PROTECTED)
@@ -159,22 +155,14 @@ static bool take_token(const struct policy *policy, struct policy_tenant *mate)
     return false;
 }
 
-static uint32_t nonzero(const uint64_t bytes[MAX_GPUS])
-{
-    uint32_t gpus = 0;
-    for (unsigned gpu = 0; gpu < MAX_GPUS; gpu++)
-        gpus |= bytes[gpu] ? 1U << gpu : 0;
-    return gpus;
-}
-
 /* Returns the victims, with those of a gang next to one another, and leaves what they lack. */
 static struct policy_tenant *choose_victims(struct policy *policy, struct gang *waiter,
                                             uint64_t left[MAX_GPUS])
 {
     struct policy_tenant *victims = NULL, **end = &victims, *member;
-    size_t count = list_candidates(policy, waiter, nonzero(left));
-    for (size_t i = 0; i < count && nonzero(left); i++) {
-        if (!(policy->candidates[i]->census.holds & nonzero(left)))
+    size_t count = handover_candidates(policy, waiter, census_nonzero(left), 0);
+    for (size_t i = 0; i < count && census_nonzero(left); i++) {
+        if (!(policy->candidates[i]->census.holds & census_nonzero(left)))
             continue;
         TAILQ_FOREACH (member, &policy->candidates[i]->members, in_gang)
             if (take_share(policy, member, left) || take_token(policy, member)) {
@@ -221,7 +209,7 @@ static void evict(struct policy *policy, struct gang *waiter, struct policy_tena
 const char *handover_advance(struct policy *policy, struct gang *waiter,
                              const uint64_t shortfall[MAX_GPUS])
 {
-    if (!probe_round(policy, waiter, nonzero(shortfall)))
+    if (!handover_probe(policy, waiter, census_nonzero(shortfall), 0))
         return waiter->wait.reason ? waiter->wait.reason : WHY_TURN;
 
     waiter->wait.reason = WHY_TURN;
@@ -229,7 +217,7 @@ const char *handover_advance(struct policy *policy, struct gang *waiter,
     memcpy(left, shortfall, sizeof(left));
     struct policy_tenant *victims = choose_victims(policy, waiter, left);
     const char *reason = waiter->wait.reason;
-    if (nonzero(left)) {
+    if (census_nonzero(left)) {
         upkeep_prepare(policy, waiter, left);
     } else {
         reason = "it waits for host RAM to come free";

@@ -6,9 +6,9 @@
 #define SAMPLE_LINGERING (5 * MILLISECOND)
 #define SAMPLE_WAITING (100 * MILLISECOND)
 #define SAMPLE_SPILLED (500 * MILLISECOND)
-/* For this long after its last word, a tenant with no context may be making its first. */
-#define CONTEXT_TIME (5 * SECOND)
 #define HALT_TIME (250 * MILLISECOND)
+/* How many contexts' worth of unexplained memory may be the code and stacks of one tenant. */
+#define MOST_HIDDEN_CONTEXTS 4
 
 static uint64_t spoken_for(const struct ledger *ledger)
 {
@@ -35,12 +35,15 @@ static bool asks_to_spill(const struct policy *policy, const struct policy_tenan
 
 void ledger_set_margins(struct policy *policy)
 {
-    for (EACH_GPU(gpu, policy->gpus))
-        policy->ledgers[gpu].margin = 0;
+    /* A tenant cannot reconnect while it restores its contexts, in room from the last daemon. */
+    for (EACH_GPU(gpu, policy->gpus)) {
+        struct ledger *ledger = &policy->ledgers[gpu];
+        ledger->margin = policy_is_reconnecting(policy) ? 2 * ledger_context_bound(ledger) : 0;
+    }
     const struct policy_tenant *tenant;
     TAILQ_FOREACH (tenant, &policy->tenants, in_policy)
         for (EACH_GPU(gpu, terms_is_limit(tenant->terms.memory) ? tenant->used : 0))
-            if (asks_to_spill(policy, tenant, gpu))
+            if (asks_to_spill(policy, tenant, gpu) && !policy->ledgers[gpu].margin)
                 policy->ledgers[gpu].margin = scale_headroom(policy->ledgers[gpu].total);
 }
 
@@ -55,7 +58,7 @@ uint32_t ledger_beyond_limit(const struct policy *policy, const struct policy_te
         uint64_t wanted = holding->resident + holding->swapped + holding->spilled + holding->growth;
         uint64_t limit = foreign ? policy_limit(policy, gpu) : policy->ledgers[gpu].capacity;
         if (holding->growth && !asks_to_spill(policy, tenant, gpu) &&
-            round_up(wanted, PAGE_BYTES) + holding->overhead > limit)
+            round_up(wanted, PAGE_BYTES) + holding->overhead + (holding->parked ? holding->parked_overhead : 0) > limit)
             gpus |= 1U << gpu;
     }
     return gpus;
@@ -64,7 +67,7 @@ uint32_t ledger_beyond_limit(const struct policy *policy, const struct policy_te
 void ledger_waive_reserve(struct policy *policy, const struct gang *gang)
 {
     for (EACH_GPU(gpu, gang->census.needs)) {
-        if (!policy->ledgers[gpu].reserve || !gang->census.hungry)
+        if (!policy->ledgers[gpu].reserve || !gang->census.hungry || gang->census.parked)
             continue;
         uint64_t held = 0, growth = 0;
         const struct policy_tenant *member;
@@ -77,10 +80,25 @@ void ledger_waive_reserve(struct policy *policy, const struct gang *gang)
     }
 }
 
-/* The most that is put down to a context that the driver gives no figure for. */
-static uint64_t context_bound(const struct ledger *ledger)
+uint64_t ledger_overhead_bound(const struct policy *policy, const struct policy_tenant *tenant,
+                               unsigned gpu)
 {
-    return min_u64(ledger->total / 32, GIB);
+    const struct ledger *ledger = &policy->ledgers[gpu];
+    const struct holding *holding = &tenant->gpus[gpu];
+    if (holding->listed_overhead)
+        return max_u64(holding->overhead, holding->listed_overhead);
+
+    /* Whatever its overhead has grown by was taken for foreign, or for another's context. */
+    uint64_t hidden = ledger->foreign + ledger->unsettled + ledger->lingering;
+    const struct policy_tenant *other;
+    TAILQ_FOREACH (other, &policy->tenants, in_policy)
+        hidden += other == tenant || other->gpus[gpu].measured ? 0 : other->gpus[gpu].overhead;
+    uint64_t context = ledger_context_bound(ledger);
+    uint64_t bound = max_u64(holding->overhead + min_u64(hidden, MOST_HIDDEN_CONTEXTS * context),
+                             holding->contexts * context);
+    /* With more than the card has to give, it could never come back. */
+    uint64_t most = less_u64(policy_limit(policy, gpu), scale_headroom(ledger->total) + PAGE_BYTES);
+    return max_u64(min_u64(bound, most), holding->overhead);
 }
 
 void ledger_note_departure(struct policy *policy, const struct policy_tenant *tenant)
@@ -90,7 +108,7 @@ void ledger_note_departure(struct policy *policy, const struct policy_tenant *te
         const struct holding *holding = &tenant->gpus[gpu];
         ledger->left_unlisted = (ledger->lingering && ledger->left_unlisted) || !holding->measured;
         /* Its overhead may have grown since the last sample. The next one cuts this to size. */
-        ledger->lingering += holding->room + holding->overhead + context_bound(ledger);
+        ledger->lingering += holding->room + holding->overhead + ledger_context_bound(ledger);
         ledger->left_at = policy->now;
     }
     policy->stale |= tenant->used;
@@ -122,7 +140,7 @@ static bool is_changing(const struct policy_tenant *tenant)
     for (EACH_GPU(gpu, tenant->used))
         swapping_in |=
             tenant->gpus[gpu].swapped && tenant->gpus[gpu].room > tenant->gpus[gpu].resident;
-    return !tenant->reported || (tenant->flags & WIRE_CHANGING) || swapping_in ||
+    return !tenant->reported || (tenant->flags & WIRE_CHANGING) || swapping_in || census_restoring(tenant) ||
            census_carries_out(tenant, WIRE_EVICT) || census_carries_out(tenant, WIRE_RECALL);
 }
 
@@ -134,6 +152,7 @@ void policy_sample_begin(struct policy *policy)
         for (EACH_GPU(gpu, tenant->visible)) {
             tenant->gpus[gpu].figure = POLICY_UNKNOWN;
             tenant->gpus[gpu].room_before = tenant->gpus[gpu].room;
+            tenant->gpus[gpu].resident_before = tenant->gpus[gpu].resident;
         }
     }
 }
@@ -163,8 +182,10 @@ static void reckon(const struct policy *policy, struct policy_tenant *tenant, un
 {
     struct holding *holding = &tenant->gpus[gpu];
     bool listed = holding->figure != POLICY_UNKNOWN && holding->figure >= holding->resident;
-    if (!holding->contexts && may_be_making_context(policy, tenant))
-        sum->expected += context_bound(&policy->ledgers[gpu]);
+    holding->listed_overhead =
+        listed ? holding->figure - min_u64(holding->resident, holding->resident_before) : 0;
+    if (!holding->contexts && !census_parked(tenant) && may_be_making_context(policy, tenant))
+        sum->expected += ledger_context_bound(&policy->ledgers[gpu]);
 
     if (listed && !tenant->disturbed) {
         holding->overhead = holding->figure - holding->resident;
@@ -215,7 +236,7 @@ static uint64_t estimate_contexts(struct policy *policy, unsigned gpu, uint64_t 
     if (!uncounted || (!rise && !exact))
         return rise;
 
-    uint64_t each = min_u64(rise / uncounted, context_bound(&policy->ledgers[gpu]));
+    uint64_t each = min_u64(rise / uncounted, ledger_context_bound(&policy->ledgers[gpu]));
     TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
         struct holding *holding = &tenant->gpus[gpu];
         if (holding->measured)
@@ -274,7 +295,7 @@ void policy_sample_end(struct policy *policy, unsigned gpu, const struct policy_
     policy->now = ledger->sampled_at = now;
     policy->stale &= ~(1U << gpu);
     if (!sample->total) {
-        ledger->lingering = 0;
+        ledger->lingering = ledger->empty = 0;
         return;
     }
     ledger->total = sample->total;
@@ -288,6 +309,7 @@ void policy_sample_end(struct policy *policy, unsigned gpu, const struct policy_
     ledger->clean = !sum.disturbed && sample->used_before == sample->used_after;
 
     uint64_t most_used = max_u64(sample->used_before, sample->used_after);
+    ledger->empty = less_u64(ledger->capacity, most_used);
     uint64_t least = less_u64(min_u64(sample->used_before, sample->used_after), sum.most);
     /* Less than the extents alone: a tenant has died, and its socket has yet to tell. */
     uint64_t most =

@@ -14,6 +14,16 @@ static inline uint64_t ledger_free(const struct ledger *ledger)
 /* How much must come free before `bytes` can be granted. */
 uint64_t ledger_lack(const struct ledger *ledger, uint64_t bytes);
 
+/* The most that is put down to a context that the driver gives no figure for. */
+static inline uint64_t ledger_context_bound(const struct ledger *ledger)
+{
+    return min_u64(ledger->total / 32, GIB);
+}
+
+/* No less than the tenant's overhead, as of the last sample. */
+uint64_t ledger_overhead_bound(const struct policy *policy, const struct policy_tenant *tenant,
+                               unsigned gpu);
+
 /* A job that spills by choice would fill the card, and leave the driver nothing for itself. */
 void ledger_set_margins(struct policy *policy);
 

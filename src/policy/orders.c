@@ -1,7 +1,9 @@
 #include "policy/orders.h"
 
 #include "policy/census.h"
+#include "policy/forced.h"
 #include "policy/host.h"
+#include "policy/park.h"
 #include "policy/turn.h"
 
 #include <stdio.h>
@@ -16,7 +18,6 @@
 #define UNMOVABLE_TIME (5 * SECOND)
 #define TRIAL_PROBE_PERIOD SECOND
 #define TRIAL_DRAIN_PERIOD (5 * SECOND)
-#define FORCED_TIME (15 * SECOND)
 #define LONGEST_RECALL_BACKOFF (32 * SECOND)
 
 static uint64_t drain_deadline(const struct gang *gang)
@@ -45,6 +46,7 @@ static void send_order(struct policy *policy, struct policy_tenant *tenant,
     tenant->order = (struct order){
         .open = true,
         .kind = order->kind,
+        .sequel = order->sequel,
         .serial = order->serial,
         .sent_at = policy->now,
         .deadline = order->deadline,
@@ -88,6 +90,23 @@ void orders_evict(struct policy *policy, struct policy_tenant *tenant, struct ga
     send_order(policy, tenant, &order, waiter);
 }
 
+void orders_evict_all(struct policy *policy, struct policy_tenant *tenant,
+                      enum wire_sequel sequel, uint64_t deadline, struct gang *waiter)
+{
+    struct wire_order order = {
+        .kind = WIRE_EVICT,
+        .deadline = deadline ? deadline : drain_deadline(tenant->gang),
+        .host_bytes = min_u64(host_spare(policy, tenant), host_most_needed(policy, tenant)),
+    };
+    for (EACH_GPU(gpu, tenant->visible))
+        order.bytes[gpu] = UINT64_MAX;
+    if (sequel)
+        park_fill_order(policy, tenant, sequel, &order);
+    tenant->evict_ceiling = host_use(tenant) + order.host_bytes;
+    tenant->gang->has_turn = false;
+    send_order(policy, tenant, &order, waiter);
+}
+
 void orders_prepare(struct policy *policy, struct policy_tenant *tenant,
                     const uint64_t bytes[MAX_GPUS], uint64_t allowance)
 {
@@ -100,14 +119,6 @@ void orders_prepare(struct policy *policy, struct policy_tenant *tenant,
 bool orders_rested(struct policy *policy, const struct gang *gang)
 {
     return !gang->strikes || policy_due(policy, gang->struck_at + REST);
-}
-
-static void end_forced(struct policy *policy, struct policy_tenant *tenant, const char *error)
-{
-    uint64_t moved = less_u64(CENSUS_SUM(tenant, swapped), tenant->order.swapped_before);
-    tenant->forced.until = 0;
-    tenant->order.forced = false;
-    policy->outlet.evicted(tenant->owner, error ? 0 : moved, error);
 }
 
 static void note_timeout(struct policy *policy, struct policy_tenant *tenant)
@@ -148,7 +159,8 @@ static void note_eviction(struct policy *policy, struct policy_tenant *tenant,
     }
     tenant->timed_out = false;
     tenant->gang->strikes = tenant->gang->nudges = 0;
-    bool released = CENSUS_SUM(tenant, room) < tenant->order.room_before;
+    bool released = CENSUS_SUM(tenant, room) < tenant->order.room_before ||
+                    (tenant->order.sequel && census_parked(tenant));
     if (released) {
         /* Whatever it had been served with is gone, even if its ask stays the same. */
         tenant->landing = tenant->opens_turn = tenant->shorted = tenant->prepared = false;
@@ -157,12 +169,17 @@ static void note_eviction(struct policy *policy, struct policy_tenant *tenant,
         if (tenant->gang->pause_began && !tenant->gang->lost_idle)
             tenant->gang->pause_began = policy->now;
     }
+    if (tenant->order.sequel == WIRE_THEN_PARK)
+        park_note_answer(policy, tenant, report);
+    /* One that the host cannot hold as a whole may still give up a part. */
+    if (tenant->order.sequel && !forced)
+        return;
     if (report->outcome != WIRE_DONE || (!released && !forced))
         note_refusal(policy, tenant, report);
     else
         tenant->unmovable_until = 0;
     if (forced)
-        end_forced(policy, tenant, report->outcome == WIRE_DONE ? NULL : tenant->detail);
+        forced_note_answer(policy, tenant, report->outcome == WIRE_DONE ? NULL : tenant->detail);
 }
 
 static void note_drain(struct policy *policy, struct policy_tenant *tenant,
@@ -241,46 +258,6 @@ void orders_count(struct policy *policy)
     TAILQ_FOREACH (tenant, &policy->tenants, in_policy)
         if (tenant->order.open && !census_silent(policy, tenant))
             count_order(policy, tenant);
-}
-
-void policy_evict(struct policy_tenant *tenant, uint64_t now)
-{
-    if (tenant->forced.until)
-        return;
-    tenant->forced.until = now + FORCED_TIME;
-    tenant->forced.retry_at = 0;
-    tenant->forced.attempts = 0;
-}
-
-void orders_force(struct policy *policy, struct policy_tenant *tenant)
-{
-    if (!tenant->forced.until)
-        return;
-    bool overdue = policy_due(policy, tenant->forced.until);
-    if (tenant->order.open || !tenant->reported) {
-        if (overdue && (!tenant->reported || policy_due(policy, census_silent_at(tenant))))
-            end_forced(policy, tenant, WHY_SILENT);
-        return;
-    }
-    if (overdue && tenant->forced.attempts) {
-        end_forced(policy, tenant, WHY_UNDRAINED);
-        return;
-    }
-    if (!policy_due(policy, tenant->forced.retry_at))
-        return;
-
-    uint64_t left = max_u64(less_u64(tenant->forced.until, policy->now), FIRST_DRAIN);
-    struct wire_order order = {
-        .kind = WIRE_EVICT,
-        .deadline = min_u64(FIRST_DRAIN << min_u64(tenant->forced.attempts++, 4), left),
-        .host_bytes = min_u64(host_spare(policy, tenant), host_most_needed(policy, tenant)),
-    };
-    for (EACH_GPU(gpu, tenant->visible))
-        order.bytes[gpu] = UINT64_MAX;
-    tenant->evict_ceiling = host_use(tenant) + order.host_bytes;
-    tenant->gang->has_turn = false;
-    send_order(policy, tenant, &order, NULL);
-    tenant->order.forced = true;
 }
 
 /*

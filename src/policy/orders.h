@@ -8,6 +8,9 @@ void orders_send(struct policy *policy, struct policy_tenant *tenant, enum wire_
                  struct gang *waiter);
 /* Evicts the tenant's shares and spare room, within its allowance of RAM. */
 void orders_evict(struct policy *policy, struct policy_tenant *tenant, struct gang *waiter);
+/* With a `deadline` of zero, the drain gets its gang's. */
+void orders_evict_all(struct policy *policy, struct policy_tenant *tenant,
+                      enum wire_sequel sequel, uint64_t deadline, struct gang *waiter);
 void orders_prepare(struct policy *policy, struct policy_tenant *tenant,
                     const uint64_t bytes[MAX_GPUS], uint64_t allowance);
 
@@ -31,7 +34,5 @@ void orders_note_answer(struct policy *policy, struct policy_tenant *tenant,
 void orders_count(struct policy *policy);
 /* If this drained tenant was the last of its gang to drain, stops the ones let go for it. */
 void orders_redrain(struct policy *policy, const struct policy_tenant *tenant);
-/* Carries a forced eviction on. */
-void orders_force(struct policy *policy, struct policy_tenant *tenant);
 /* Reopens what was drained in vain, and tries a stuck gang again if it is on a `wanted` GPU. */
 void orders_follow_up(struct policy *policy, struct gang *gang, uint32_t wanted);

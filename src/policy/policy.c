@@ -1,7 +1,9 @@
 /* Tenants and gangs come and go, and their reports enter the books. */
 #include "policy/census.h"
 #include "policy/ledger.h"
+#include "policy/move.h"
 #include "policy/orders.h"
+#include "policy/park.h"
 #include "policy/share.h"
 #include "policy/turn.h"
 
@@ -70,6 +72,8 @@ void policy_set_terms(struct policy *policy, struct policy_tenant *tenant, uint6
     }
     if (terms->paused && tenant->landing)
         turn_land(policy, tenant);
+    if (terms->park_after != tenant->terms.park_after)
+        tenant->parking.look_at = 0;
     tenant->terms = *terms;
     share_enrol(policy, tenant->gang);
 }
@@ -209,7 +213,7 @@ static bool is_possible(const struct policy *policy, const struct policy_tenant 
         if (told->granted > granted || granted - told->granted > LARGEST_FIGURE ||
             max_u64(told->room, told->resident) > card ||
             max_u64(told->swapped, told->spilled) > LARGEST_FIGURE ||
-            told->contexts > MOST_CONTEXTS)
+            report->usage[gpu].parked > LARGEST_FIGURE || told->contexts > MOST_CONTEXTS)
             return false;
     }
     return max_u64(report->host_bytes, report->disk_bytes) <= LARGEST_FIGURE;
@@ -242,7 +246,7 @@ static bool enter_holding(struct policy *policy, struct policy_tenant *tenant, u
     holding->contexts = told->contexts;
     holding->untrimmed = min_u64(holding->untrimmed, census_unused(holding));
     if (room || told->swapped || told->spilled || told->growth || told->contexts ||
-        holding->overhead)
+        holding->overhead || holding->parked)
         tenant->used |= 1U << gpu;
     return moved;
 }
@@ -285,6 +289,7 @@ bool policy_report(struct policy *policy, struct policy_tenant *tenant,
     uint64_t copied = report->copied_out + report->copied_in;
     bool moved = copied != tenant->copied || report->host_bytes != tenant->host_bytes ||
                  report->disk_bytes != tenant->disk_bytes;
+    moved |= park_note_report(policy, tenant, report);
     for (EACH_GPU(gpu, tenant->visible))
         moved |= enter_holding(policy, tenant, gpu, &report->gpus[gpu]);
     if (moved)
@@ -297,5 +302,6 @@ bool policy_report(struct policy *policy, struct policy_tenant *tenant,
 
     enter_ask(policy, tenant, report);
     orders_note_answer(policy, tenant, report);
+    move_note_report(policy, tenant, report);
     return true;
 }

@@ -31,7 +31,7 @@ struct policy_outlet {
     void (*grant)(void *owner, const struct wire_grant *grant);
     void (*verdict)(void *owner, const struct wire_verdict *verdict);
     void (*order)(void *owner, const struct wire_order *order);
-    /* Ends a policy_evict. `error` is NULL if it is done. */
+    /* Ends a policy_evict or a policy_park. `error` is NULL if it is done. */
     void (*evicted)(void *owner, uint64_t moved, const char *error);
     /* The one input that is asked for, since it is dear: the RAM that this tenant may take now. */
     uint64_t (*host_spare)(void *owner);
@@ -81,12 +81,24 @@ bool policy_report(struct policy *policy, struct policy_tenant *tenant,
 /* Starts to move out all that can move. Ends in one call of `evicted`, unless the tenant leaves. */
 void policy_evict(struct policy_tenant *tenant, uint64_t now);
 
+/* The same, and it gives up its contexts too if it can. */
+void policy_park(struct policy_tenant *tenant, uint64_t now);
+/* NULL, or why its last parking ended as an eviction. Valid until the next event. */
+const char *policy_why_not_parked(const struct policy_tenant *tenant);
+
 /* Only GPUs with the same `chip` can take over each other's tenants. All start with zero. */
 void policy_set_chip(struct policy *policy, unsigned gpu, uint64_t chip);
 
 /* NULL, or a static text that says why it cannot be moved to that GPU now. */
 const char *policy_why_not_move(const struct policy *policy, const struct policy_tenant *tenant,
                                 unsigned to);
+
+/* The same for one of `count` tenants that are to move together, so that a whole gang may. */
+const char *policy_why_not_move_with(const struct policy *policy,
+                                     const struct policy_tenant *tenant, unsigned to,
+                                     struct policy_tenant *const *party, size_t count);
+/* The GPUs on which it has contexts or memory, or will have when it is back. */
+uint32_t policy_homes(const struct policy_tenant *tenant);
 
 /* Starts a move that policy_why_not_move allows. Ends in one call of `moved`, unless it leaves. */
 void policy_move(struct policy *policy, struct policy_tenant *tenant, unsigned to, uint64_t now);
@@ -134,7 +146,8 @@ enum policy_state {
     POLICY_WAITING,
     POLICY_EVICTED,
     POLICY_STUCK,
-    POLICY_PAUSED
+    POLICY_PAUSED,
+    POLICY_PARKED
 };
 
 struct policy_view {

@@ -1,7 +1,10 @@
 /* A decision: takes the census, puts the waiters in order and serves each as far as it can be. */
 #include "policy/census.h"
+#include "policy/forced.h"
 #include "policy/ledger.h"
+#include "policy/move.h"
 #include "policy/orders.h"
+#include "policy/park.h"
 #include "policy/serve.h"
 #include "policy/share.h"
 #include "policy/turn.h"
@@ -103,7 +106,9 @@ static void review_tenant(struct policy *policy, struct policy_tenant *tenant)
         policy->stale |= tenant->used;
     }
     orders_redrain(policy, tenant);
-    orders_force(policy, tenant);
+    park_review(policy, tenant);
+    forced_advance(policy, tenant);
+    move_review(policy, tenant);
 }
 
 /* Waiters must learn when a tenant falls silent, or may be tried again. */
@@ -134,6 +139,7 @@ struct policy_next policy_decide(struct policy *policy, uint64_t now)
     TAILQ_FOREACH (gang, &policy->gangs, in_policy)
         census_take(policy, gang);
     orders_count(policy);
+    policy->guarded = 0;
     TAILQ_FOREACH (tenant, &policy->tenants, in_policy)
         review_tenant(policy, tenant);
 

@@ -1,11 +1,13 @@
 #include "policy/serve.h"
 
 #include "policy/census.h"
+#include "policy/crowd.h"
 #include "policy/handover.h"
 #include "policy/host.h"
 #include "policy/ledger.h"
 #include "policy/orders.h"
 #include "policy/turn.h"
+#include "policy/wake.h"
 
 #include <stdio.h>
 
@@ -15,8 +17,6 @@
 #define DOUBT_TIME (100 * MILLISECOND)
 #define DOUBT_PERIOD (5 * MILLISECOND)
 
-static const char *const RECONNECTING = "the daemon has restarted, and waits for its tenants";
-static const char *const MEASURING = "the GPU's memory is being measured";
 static const char *const MOVING = "memory is being moved";
 #define STUCK "another program holds the GPU's memory and is stuck"
 #define UNMOVABLE "other programs hold GPU memory that cannot be moved"
@@ -26,6 +26,7 @@ static const char *const MOVING = "memory is being moved";
 struct plan {
     uint64_t goal[MAX_GPUS];
     uint64_t shortfall[MAX_GPUS]; /* the part of that which takes an eviction */
+    uint64_t obtainable[MAX_GPUS]; /* what can come free without parking anybody */
     uint64_t evicted;             /* its sum */
     uint32_t lacking;             /* GPUs where the goal is less than the need */
     uint32_t pending;             /* GPUs where the goal is not free yet */
@@ -45,6 +46,7 @@ static struct plan make_plan(const struct policy *policy, const struct gang *gan
         uint64_t goal = min_u64(census->gpus[gpu].need, ledger_free_with(ledger, coming + movable));
         uint64_t lack = ledger_lack(ledger, goal);
         plan.goal[gpu] = goal;
+        plan.obtainable[gpu] = coming + movable;
         plan.shortfall[gpu] = min_u64(round_up(less_u64(lack, coming), PAGE_BYTES), movable);
         plan.evicted += plan.shortfall[gpu];
         plan.lacking |= goal < census->gpus[gpu].need ? 1U << gpu : 0;
@@ -77,14 +79,17 @@ static void send_grant(struct policy *policy, struct policy_tenant *tenant,
     policy->outlet.grant(tenant->owner, grant);
 }
 
-/* Grants what is free towards the need: first to the members whose calls wait. */
+/*
+ * Grants what is free towards the need: first for contexts, then to the members whose calls wait.
+ * Only if wake_hold allows it.
+ */
 static void grant_free(struct policy *policy, struct gang *gang, bool with_step)
 {
     uint64_t free[MAX_GPUS] = {0}, extra[MAX_GPUS] = {0};
     for (EACH_GPU(gpu, gang->census.needs)) {
         const struct ledger *ledger = &policy->ledgers[gpu];
         uint64_t need = gang->census.gpus[gpu].need;
-        free[gpu] = min_u64(ledger_free(ledger), need);
+        free[gpu] = min_u64(ledger_free(ledger), need) - gang->census.gpus[gpu].parked;
         if (with_step)
             extra[gpu] = less_u64(ledger_free(ledger), need + scale_headroom(ledger->total));
     }
@@ -95,12 +100,13 @@ static void grant_free(struct policy *policy, struct gang *gang, bool with_step)
                 continue;
             struct wire_grant grant = {.drop_copies = gang->wait.drop_copies};
             for (EACH_GPU(gpu, member->used)) {
-                uint64_t bytes = min_u64(census_need(policy, member, gpu), free[gpu]), step = 0;
+                uint64_t parked = census_parked_need(policy, member, gpu), step = 0;
+                uint64_t bytes = min_u64(census_need(policy, member, gpu) - parked, free[gpu]);
                 if (bytes && asking && member->gpus[gpu].growth)
                     step = min_u64(extra[gpu], scale_step(policy->ledgers[gpu].total));
                 free[gpu] -= bytes;
                 extra[gpu] -= step;
-                grant.bytes[gpu] = bytes + step;
+                grant.bytes[gpu] = parked + bytes + step;
             }
             send_grant(policy, member, &grant);
         }
@@ -145,7 +151,7 @@ static const char *reconsider(struct policy *policy, struct gang *gang)
         return NULL;
     }
     policy_wake_at(policy, policy->now);
-    return MEASURING;
+    return WHY_MEASURING;
 }
 
 /* A disturbed sample can hide that a foreign program has left. */
@@ -265,6 +271,14 @@ static bool settle_for_less(struct policy *policy, struct gang *gang, const stru
     return false;
 }
 
+static void tell_short(struct policy *policy, struct policy_tenant *tenant, uint64_t host_bytes)
+{
+    struct wire_verdict verdict = {.ask = tenant->ask, .kind = WIRE_SHORT, .host_bytes = host_bytes};
+    tenant->shorted = true;
+    tenant->shorted_at = policy->now;
+    policy->outlet.verdict(tenant->owner, &verdict);
+}
+
 static void serve_short(struct policy *policy, struct gang *gang)
 {
     grant_free(policy, gang, false);
@@ -273,14 +287,8 @@ static void serve_short(struct policy *policy, struct gang *gang)
         uint64_t lack = 0;
         for (EACH_GPU(gpu, member->used))
             lack += census_need(policy, member, gpu);
-        if (!lack || !census_asking(member))
-            continue;
-        struct wire_verdict verdict = {.ask = member->ask,
-                                       .kind = WIRE_SHORT,
-                                       .host_bytes = host_promise_spill(policy, member, lack)};
-        member->shorted = true;
-        member->shorted_at = policy->now;
-        policy->outlet.verdict(member->owner, &verdict);
+        if (lack && census_asking(member))
+            tell_short(policy, member, host_promise_spill(policy, member, lack));
     }
     turn_serve(policy, gang);
 }
@@ -292,6 +300,37 @@ static const char *pursue(struct policy *policy, struct gang *gang, const struct
         return handover_advance(policy, gang, plan->shortfall);
     handover_trim(policy, gang, plan->pending);
     return "it waits for unused memory to be given back";
+}
+
+/* Contexts cannot spill. It holds nobody up, and is told in the end, so that its call can fail. */
+static const char *leave_parked(struct policy *policy, struct gang *gang)
+{
+    bool told = false;
+    gang->wait.reason = "there is no room for its contexts, and nobody can be parked to make any";
+    struct policy_tenant *member;
+    TAILQ_FOREACH (member, &gang->members, in_gang)
+        if (census_parked(member) && census_asking(member) &&
+            policy_due(policy, member->waiting_since + DENY_DEADLINE)) {
+            tell_short(policy, member, 0);
+            told = true;
+        }
+    return told ? reconsider(policy, gang) : NULL;
+}
+
+/* It gets no verdict on the rest until it is back, since it then needs less. */
+static const char *serve_parked(struct policy *policy, struct gang *gang, const struct plan *plan)
+{
+    for (EACH_GPU(gpu, gang->census.parked))
+        if (plan->goal[gpu] < gang->census.gpus[gpu].parked)
+            return leave_parked(policy, gang);
+    if (plan->pending)
+        return pursue(policy, gang, plan);
+    const char *reason = wake_hold(policy, gang);
+    if (reason)
+        return reason;
+    gang->wait.contested = true;
+    grant_free(policy, gang, false);
+    return WHY_RESTORING;
 }
 
 /* Returns NULL if it is this gang's moment to evict. */
@@ -312,7 +351,9 @@ static const char *serve_hungry(struct policy *policy, struct gang *gang)
 {
     const struct census *census = &gang->census;
     if (gang->wait.flowing_since) {
-        grant_free(policy, gang, false);
+        const char *hold = wake_hold(policy, gang);
+        if (!hold)
+            grant_free(policy, gang, false);
         if (!census->needs) {
             turn_serve(policy, gang);
             return NULL;
@@ -320,13 +361,20 @@ static const char *serve_hungry(struct policy *policy, struct gang *gang)
         if (gang->wait.orders)
             return MOVING;
         turn_end_flow(policy, gang);
+        if (hold) {
+            policy_wake_at(policy, policy->now);
+            return hold;
+        }
     }
     if (census->needs & policy->stale)
-        return MEASURING;
+        return WHY_MEASURING;
     /* The drain of a capture cannot end until its growth is served. */
     if (census->evicting && !census->capturing)
         return MOVING;
     if (fits(policy, gang)) {
+        const char *hold = wake_hold(policy, gang);
+        if (hold)
+            return hold;
         grant_free(policy, gang, true);
         turn_serve(policy, gang);
         return NULL;
@@ -341,7 +389,11 @@ static const char *serve_hungry(struct policy *policy, struct gang *gang)
 
     struct plan plan = make_plan(policy, gang);
     if (plan.lacking && !policy_due(policy, policy->grace_until))
-        return RECONNECTING;
+        return WHY_RECONNECTING;
+    if (plan.lacking && (reason = crowd_make_way(policy, gang, plan.obtainable)))
+        return reason;
+    if (census->parked)
+        return serve_parked(policy, gang, &plan);
     if (deny_vain_guesses(policy, gang, &plan))
         return after_vain_guesses(policy, gang);
     gang->wait.contested = true;
@@ -406,7 +458,7 @@ static const char *serve_spilled(struct policy *policy, struct gang *gang)
     }
     turn_end_flow(policy, gang);
     if (!flowing && (census->needs & policy->stale))
-        return MEASURING;
+        return WHY_MEASURING;
     const char *reason = held_back(policy, gang);
     if (reason && !flowing)
         return reason;

@@ -22,8 +22,15 @@
 #define FIRST_DRAIN SECOND /* doubles with each strike */
 #define STRIKES_TO_STUCK 3
 #define SILENCE (4 * SECOND)
+/* More of it for a checkpoint or a restore, which cannot report progress. */
+#define CHECKPOINT_SILENCE (8 * SECOND)
+/* For this long after its last word, a tenant with no context may be making its first. */
+#define CONTEXT_TIME (5 * SECOND)
 
 #define WHY_TURN "it waits for the holder's turn to end"
+#define WHY_RECONNECTING "the daemon has restarted, and waits for its tenants"
+#define WHY_MEASURING "the GPU's memory is being measured"
+#define WHY_RESTORING "its contexts are being restored"
 #define WHY_SILENT "it does not answer: it may be stopped"
 #define WHY_UNDRAINED "its queued work or stream capture does not end"
 
@@ -57,6 +64,7 @@ struct account {
 struct holding {
     uint64_t room; /* with the grants that are on their way */
     uint64_t resident, swapped, spilled, fixed, growth, contexts;
+    uint64_t parked; /* the room that its contexts need to come back */
     uint64_t granted;
     uint64_t untrimmed; /* unused room that the last trim left */
     uint64_t share;     /* what the plan being made takes from it */
@@ -65,12 +73,18 @@ struct holding {
     bool measured;             /* by the driver's figure for its pid; else it is an estimate */
     uint64_t counted_contexts; /* those that the estimate covers */
     uint64_t figure;           /* in the sample being taken */
-    uint64_t room_before;      /* as that sample began */
+    uint64_t room_before, resident_before; /* as that sample began */
+    uint64_t listed_overhead;  /* the most that the last one allows; zero if it was not listed */
+
+    uint64_t parked_overhead; /* as it was at the order to park, and will be again; or zero */
+    bool parked_measured;
+    uint64_t unguarded_until; /* it may be making a context for which it has claimed no room */
 };
 
 struct order {
     bool open;
     enum wire_order_kind kind;
+    enum wire_sequel sequel;
     uint32_t serial;
     uint32_t gpus;
     uint64_t sent_at, deadline;
@@ -93,7 +107,7 @@ struct policy_tenant {
     bool disturbed; /* its memory may have changed during the sample being taken */
     bool paced;
     bool prepared; /* for its next eviction, or found to lack the RAM for that */
-    uint32_t flags;
+    uint32_t flags, anchor, figures_asked;
     struct wire_terms terms;
     uint64_t heard_at, progress_at;
 
@@ -123,7 +137,22 @@ struct policy_tenant {
         uint64_t until; /* zero: none is wanted */
         uint64_t retry_at;
         unsigned attempts;
+        enum wire_sequel sequel;
+        bool awaited; /* by policy_evict or policy_park */
     } forced;
+
+    struct {
+        uint64_t look_at;  /* whether it has been idle for its `park_after` */
+        uint64_t tried_at; /* when its last parking failed; or zero */
+        uint64_t backoff;  /* from then, until it is tried again for a waiter */
+        char refusal[WIRE_TEXT_SIZE];
+    } parking;
+
+    struct {
+        bool wanted;
+        unsigned from, to;
+        uint32_t done, failed; /* its own counters */
+    } move;
 
     struct holding gpus[MAX_GPUS];
     uint64_t identity, user, job;
@@ -164,6 +193,9 @@ struct tally {
 struct census {
     uint32_t used, needs, holds; /* sets of GPUs; it holds those where it has something movable */
     uint32_t swapped;            /* the GPUs for which it has swapped memory */
+    uint32_t contexts;           /* those on which it has any */
+    uint32_t parked;             /* those on which members that wait lack room for theirs */
+    bool restoring;              /* a member has that room, and is not back yet */
     bool hungry;                 /* a call waits for room that is not granted */
     bool recalling;              /* it runs, but would have its spilled memory back */
     bool capturing, opening, stuck;
@@ -172,6 +204,7 @@ struct census {
     uint64_t total_need;
     struct {
         uint64_t need;
+        uint64_t parked; /* the part of that for contexts */
         struct tally tally;
     } gpus[MAX_GPUS];
 };
@@ -224,7 +257,8 @@ struct ledger {
     uint64_t left_at;
     bool left_unlisted; /* one of those that left was not known to the driver by its pid */
     uint64_t sampled_at;
-    bool clean; /* no tenant disturbed that sample */
+    bool clean;    /* no tenant disturbed that sample */
+    uint64_t empty; /* what the driver had free in it */
     struct tally tally;
     uint64_t crowded_at; /* when somebody last waited, or was swapped */
     uint64_t rescued_at;
@@ -239,6 +273,7 @@ struct policy {
     uint64_t last_ticket;
     uint32_t gpus;
     uint32_t stale;   /* GPUs to sample before deciding about them */
+    uint32_t guarded; /* GPUs to which a parked tenant may return */
     uint32_t busy;    /* GPUs with a hand-over under way */
     uint32_t blocked; /* GPUs that an earlier waiter needs, as far as this decision has come */
     TAILQ_HEAD(, policy_tenant) tenants;

@@ -29,8 +29,11 @@ struct policy_view policy_view(const struct policy *policy, const struct policy_
     } else if (waiting) {
         view.state = POLICY_WAITING;
         view.reason = tenant->landing ? "its memory is coming back" : tenant->gang->wait.reason;
+    } else if (census_parked(tenant)) {
+        view.state = POLICY_PARKED;
     } else if (CENSUS_SUM(tenant, swapped)) {
         view.state = POLICY_EVICTED;
+        view.reason = policy_why_not_parked(tenant);
     } else {
         if (tenant->idle >= IDLE_TIME && policy->now < tenant->probed_at + ANSWER_LIFE)
             view.state = POLICY_IDLE;
@@ -51,7 +54,8 @@ bool policy_waits_for(const struct policy_tenant *waiter, const struct policy_te
         census->hungry ? gang->place > waiter->gang->place : census->swapped && !census->opening;
     bool moving = census->evicting || census->draining;
     for (EACH_GPU(gpu, waiter->gang->census.needs & other->used))
-        if (other->gpus[gpu].room && (!yields || moving || census->stuck))
+        if ((other->gpus[gpu].room && (!yields || moving || census->stuck)) ||
+            (other->gpus[gpu].contexts && census_carries_out(other, WIRE_EVICT) && other->order.sequel))
             return true;
     return false;
 }

@@ -1,0 +1,79 @@
+#include "policy/forced.h"
+
+#include "policy/census.h"
+#include "policy/move.h"
+#include "policy/orders.h"
+#include "policy/park.h"
+
+#define FORCED_TIME (15 * SECOND)
+
+void forced_begin(struct policy_tenant *tenant, enum wire_sequel sequel, uint64_t now)
+{
+    if (tenant->forced.until && sequel <= tenant->forced.sequel)
+        return;
+    tenant->forced.until = now + FORCED_TIME;
+    tenant->forced.retry_at = 0;
+    tenant->forced.attempts = 0;
+    tenant->forced.sequel = sequel;
+}
+
+void policy_evict(struct policy_tenant *tenant, uint64_t now)
+{
+    tenant->forced.awaited = true;
+    forced_begin(tenant, WIRE_NO_SEQUEL, now);
+}
+
+void policy_park(struct policy_tenant *tenant, uint64_t now)
+{
+    tenant->forced.awaited = true;
+    forced_begin(tenant, WIRE_THEN_PARK, now);
+}
+
+static void end(struct policy *policy, struct policy_tenant *tenant, const char *error)
+{
+    uint64_t moved = less_u64(CENSUS_SUM(tenant, swapped), tenant->order.swapped_before);
+    bool awaited = tenant->forced.awaited;
+    tenant->forced.until = 0;
+    tenant->forced.awaited = tenant->order.forced = false;
+    if (awaited)
+        policy->outlet.evicted(tenant->owner, error ? 0 : moved, error);
+    if (error && tenant->forced.sequel == WIRE_THEN_MOVE)
+        move_end(policy, tenant, error);
+}
+
+void forced_note_answer(struct policy *policy, struct policy_tenant *tenant, const char *error)
+{
+    /* Else more has been asked of it since that order went out. */
+    if (error || tenant->order.sequel == tenant->forced.sequel)
+        end(policy, tenant, error);
+}
+
+void forced_advance(struct policy *policy, struct policy_tenant *tenant)
+{
+    if (!tenant->forced.until)
+        return;
+    bool overdue = policy_due(policy, tenant->forced.until);
+    if (tenant->order.open || !tenant->reported) {
+        if (overdue && (!tenant->reported || policy_due(policy, census_silent_at(tenant))))
+            end(policy, tenant, WHY_SILENT);
+        return;
+    }
+    /* One that was to be parked for its idleness has turned out to be busy. */
+    bool unasked = !tenant->forced.awaited && tenant->forced.sequel == WIRE_THEN_PARK;
+    if ((overdue || unasked) && tenant->forced.attempts) {
+        end(policy, tenant, WHY_UNDRAINED);
+        return;
+    }
+    if (!policy_due(policy, tenant->forced.retry_at) ||
+        (tenant->forced.sequel && !park_is_measured(policy, tenant)))
+        return;
+    if (tenant->forced.sequel == WIRE_THEN_MOVE && move_why_not_now(tenant)) {
+        end(policy, tenant, move_why_not_now(tenant));
+        return;
+    }
+
+    uint64_t left = max_u64(less_u64(tenant->forced.until, policy->now), FIRST_DRAIN);
+    uint64_t deadline = min_u64(FIRST_DRAIN << min_u64(tenant->forced.attempts++, 4), left);
+    orders_evict_all(policy, tenant, tenant->forced.sequel, deadline, NULL);
+    tenant->order.forced = true;
+}

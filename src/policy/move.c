@@ -1,0 +1,148 @@
+#include "policy/move.h"
+
+#include "policy/census.h"
+#include "policy/forced.h"
+#include "policy/park.h"
+
+#define WHY_MOVING "it is being moved already"
+
+uint32_t policy_homes(const struct policy_tenant *tenant)
+{
+    uint32_t gpus = 0;
+    for (EACH_GPU(gpu, tenant->used)) {
+        const struct holding *holding = &tenant->gpus[gpu];
+        if (holding->contexts || holding->parked || holding->resident || holding->swapped ||
+            holding->spilled)
+            gpus |= 1U << gpu;
+    }
+    return gpus;
+}
+
+/* The reasons that are the tenant's own, whatever the target. */
+static const char *why_rooted(const struct policy_tenant *tenant)
+{
+    uint32_t homes = policy_homes(tenant);
+    if (!(tenant->abilities & WIRE_CAN_MOVE))
+        return "moving needs driver 580 or later";
+    if (!homes)
+        return "it has no context on any GPU";
+    if (homes & (homes - 1))
+        return "it uses several GPUs";
+    if (tenant->anchor)
+        return wire_anchor_text(tenant->anchor);
+    if (tenant->terms.paused)
+        return "it is paused; resume it first";
+    return tenant->flags & WIRE_MOVING ? WHY_MOVING : NULL;
+}
+
+/* What it needs of a card in order to come back on it. */
+static uint64_t size_of(const struct policy_tenant *tenant)
+{
+    uint64_t contexts = census_parked(tenant) ? CENSUS_SUM(tenant, parked) : CENSUS_SUM(tenant, overhead);
+    return CENSUS_SUM(tenant, resident) + CENSUS_SUM(tenant, swapped) + contexts;
+}
+
+static bool is_among(const struct policy_tenant *tenant, struct policy_tenant *const *party,
+                     size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (party[i] == tenant)
+            return true;
+    return false;
+}
+
+const char *policy_why_not_move_with(const struct policy *policy,
+                                     const struct policy_tenant *tenant, unsigned to,
+                                     struct policy_tenant *const *party, size_t count)
+{
+    const char *why = tenant->move.wanted ? WHY_MOVING : why_rooted(tenant);
+    if (why)
+        return why;
+    unsigned from = policy_next_gpu(policy_homes(tenant), 0);
+    if (to == from)
+        return NULL;
+    if (to >= MAX_GPUS || !(tenant->visible >> to & 1))
+        return "it cannot see that GPU (see CUDA_VISIBLE_DEVICES)";
+    const struct ledger *target = &policy->ledgers[to];
+    if (target->chip != policy->ledgers[from].chip || target->total != policy->ledgers[from].total)
+        return "that GPU is of another chip or size";
+
+    uint64_t bytes = 0;
+    const struct policy_tenant *member;
+    TAILQ_FOREACH (member, &tenant->gang->members, in_gang) {
+        uint32_t homes = policy_homes(member);
+        bool comes = member == tenant || is_among(member, party, count);
+        if (!comes && (homes & ~(1U << to)))
+            return "its gang would be split";
+        bytes += size_of(member);
+    }
+    return bytes + scale_headroom(target->total) > policy_limit(policy, to)
+               ? "it would not fit on that GPU, even with no other tenant there"
+               : NULL;
+}
+
+const char *policy_why_not_move(const struct policy *policy, const struct policy_tenant *tenant,
+                                unsigned to)
+{
+    return policy_why_not_move_with(policy, tenant, to, NULL, 0);
+}
+
+void policy_move(struct policy *policy, struct policy_tenant *tenant, unsigned to, uint64_t now)
+{
+    tenant->move.wanted = true;
+    tenant->move.from = policy_next_gpu(policy_homes(tenant), 0);
+    tenant->move.to = to;
+    forced_begin(tenant, WIRE_THEN_MOVE, now);
+    /* It may be called at the end of a decision. */
+    policy_wake_at(policy, now);
+}
+
+const char *move_why_not_now(const struct policy_tenant *tenant)
+{
+    const char *why = why_rooted(tenant);
+    return why || policy_homes(tenant) == 1U << tenant->move.from ? why : "it has changed its GPU";
+}
+
+void move_end(struct policy *policy, struct policy_tenant *tenant, const char *error)
+{
+    bool wanted = tenant->move.wanted;
+    tenant->move.wanted = false;
+    if (wanted && policy->outlet.moved)
+        policy->outlet.moved(tenant->owner, error);
+}
+
+/* So that it is not sampled for, and has no say in, the turns of a card that it has left. */
+static void forget_empty_gpus(struct policy_tenant *tenant)
+{
+    for (EACH_GPU(gpu, tenant->used & ~policy_homes(tenant))) {
+        const struct holding *holding = &tenant->gpus[gpu];
+        if (!holding->room && !holding->growth && !holding->overhead)
+            tenant->used &= ~(1U << gpu);
+    }
+}
+
+void move_note_report(struct policy *policy, struct policy_tenant *tenant,
+                      const struct wire_report *report)
+{
+    bool done = report->moves != tenant->move.done;
+    bool failed = report->failed_moves != tenant->move.failed;
+    tenant->move.done = report->moves;
+    tenant->move.failed = report->failed_moves;
+    if (!done && !failed)
+        return;
+    forget_empty_gpus(tenant);
+    move_end(policy, tenant, !failed ? NULL : report->detail[0] ? report->detail : "it gave no reason");
+}
+
+void move_review(struct policy *policy, struct policy_tenant *tenant)
+{
+    if (!tenant->move.wanted || (tenant->forced.until && tenant->forced.sequel == WIRE_THEN_MOVE))
+        return;
+    park_keep_in_touch(policy, tenant);
+    if (!(tenant->flags & WIRE_MOVING))
+        move_end(policy, tenant, "it did not take the order: its libcotenant.so may be too old");
+    else if (tenant->terms.paused)
+        move_end(policy, tenant, "it was paused on its way, and goes on when it is resumed");
+    else if (census_silent(policy, tenant))
+        move_end(policy, tenant, WHY_SILENT);
+}

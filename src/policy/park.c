@@ -1,0 +1,152 @@
+#include "policy/park.h"
+
+#include "policy/census.h"
+#include "policy/forced.h"
+#include "policy/ledger.h"
+#include "policy/orders.h"
+#include "policy/wake.h"
+
+#include <stdio.h>
+
+#define FIRST_BACKOFF (10 * SECOND)
+#define LONGEST_BACKOFF (640 * SECOND)
+#define SHORTEST_LOOK (100 * MILLISECOND)
+#define TOUCH_PERIOD SECOND
+
+/* No sample can measure it while it swaps in, and the room that stood for it is given up. */
+static void take_back_overhead(const struct ledger *ledger, struct holding *holding,
+                               uint64_t contexts)
+{
+    bool remembered = holding->parked_overhead > 0;
+    holding->overhead = remembered ? holding->parked_overhead
+                                   : less_u64(holding->parked, scale_headroom(ledger->total));
+    holding->measured = remembered && holding->parked_measured;
+    holding->counted_contexts = contexts;
+}
+
+bool park_note_report(struct policy *policy, struct policy_tenant *tenant,
+                      const struct wire_report *report)
+{
+    bool parked = report->flags & WIRE_PARKED, changed = false;
+    bool asks_figures = report->figures_asked != tenant->figures_asked;
+    for (EACH_GPU(gpu, tenant->visible)) {
+        struct holding *holding = &tenant->gpus[gpu];
+        uint64_t need = parked ? report->usage[gpu].parked : 0, contexts = report->gpus[gpu].contexts;
+        /* A whole parking and return can hide between two reports, as on a move to its own card. */
+        if (contexts && !holding->contexts && (holding->parked || census_parked(tenant)))
+            take_back_overhead(&policy->ledgers[gpu], holding, contexts);
+        if (parked && !census_parked(tenant)) {
+            holding->overhead = holding->counted_contexts = 0;
+            holding->measured = false;
+        }
+        /* It asks for figures just before it makes a context. */
+        if (contexts || parked)
+            holding->unguarded_until = 0;
+        else if (asks_figures && !(policy->guarded >> gpu & 1))
+            holding->unguarded_until = policy->now + CONTEXT_TIME;
+        changed |= need != holding->parked;
+        holding->parked = need;
+    }
+    tenant->figures_asked = report->figures_asked;
+    tenant->anchor = report->anchor;
+    if (parked || (report->flags & WIRE_WAITING))
+        tenant->parking.refusal[0] = '\0';
+    if (parked)
+        tenant->parking.tried_at = tenant->parking.backoff = 0;
+    return changed;
+}
+
+bool park_is_measured(struct policy *policy, const struct policy_tenant *tenant)
+{
+    return wake_is_sampled(policy, tenant->used);
+}
+
+void park_fill_order(const struct policy *policy, struct policy_tenant *tenant,
+                     enum wire_sequel sequel, struct wire_order *order)
+{
+    order->sequel = sequel;
+    for (EACH_GPU(gpu, census_parked(tenant) ? 0 : tenant->visible)) {
+        struct holding *holding = &tenant->gpus[gpu];
+        /* It may make a context on any of them before the order reaches it. */
+        order->overhead[gpu] = holding->contexts ? ledger_overhead_bound(policy, tenant, gpu)
+                                                 : ledger_context_bound(&policy->ledgers[gpu]);
+        holding->parked_overhead = holding->overhead;
+        holding->parked_measured = holding->measured;
+    }
+    if (sequel != WIRE_THEN_MOVE)
+        return;
+    const struct holding *from = &tenant->gpus[tenant->move.from];
+    tenant->gpus[tenant->move.to].parked_overhead = from->parked_overhead;
+    tenant->gpus[tenant->move.to].parked_measured = from->parked_measured;
+    order->from = (uint16_t)tenant->move.from;
+    order->to = (uint16_t)tenant->move.to;
+}
+
+void park_note_answer(const struct policy *policy, struct policy_tenant *tenant,
+                      const struct wire_report *report)
+{
+    if (census_parked(tenant))
+        return;
+    const char *why = report->detail[0] ? report->detail
+                      : tenant->abilities & WIRE_CAN_PARK
+                          ? "it did not give up its contexts"
+                          : "its driver or its libcotenant.so is too old";
+    snprintf(tenant->parking.refusal, sizeof(tenant->parking.refusal), "it cannot be parked: %.160s",
+             why);
+    tenant->parking.tried_at = policy->now;
+    tenant->parking.backoff =
+        min_u64(max_u64(2 * tenant->parking.backoff, FIRST_BACKOFF), LONGEST_BACKOFF);
+}
+
+const char *policy_why_not_parked(const struct policy_tenant *tenant)
+{
+    return tenant->parking.refusal[0] ? tenant->parking.refusal : NULL;
+}
+
+bool park_is_possible(struct policy *policy, const struct policy_tenant *tenant)
+{
+    return (tenant->abilities & WIRE_CAN_PARK) && !tenant->anchor && !census_parked(tenant) &&
+           !tenant->gang->census.stuck && policy->now >= tenant->unmovable_until &&
+           policy_due(policy, tenant->parking.tried_at + tenant->parking.backoff);
+}
+
+void park_keep_in_touch(struct policy *policy, struct policy_tenant *tenant)
+{
+    uint64_t last = max_u64(tenant->heard_at, tenant->progress_at);
+    if (orders_can_send(tenant) && policy_due(policy, last + TOUCH_PERIOD))
+        orders_send(policy, tenant, WIRE_PROBE, NULL);
+    if (tenant->order.open)
+        policy_due(policy, census_silent_at(tenant));
+}
+
+/* One probe for each time that it could have been idle for long enough. */
+static void park_when_idle(struct policy *policy, struct policy_tenant *tenant)
+{
+    uint64_t limit = min_u64(tenant->terms.park_after, LARGEST_FIGURE << 8);
+    uint64_t *look_at = &tenant->parking.look_at;
+    if (!*look_at)
+        *look_at = policy->now;
+    if (!policy_due(policy, *look_at) || !orders_can_send(tenant))
+        return;
+    if (tenant->probed_at < *look_at || policy->now > tenant->probed_at + SHORTEST_LOOK) {
+        orders_send(policy, tenant, WIRE_PROBE, NULL);
+        return;
+    }
+    uint64_t idle = min_u64(tenant->idle, less_u64(tenant->probed_at, tenant->gang->turn_start));
+    bool tried = tenant->parking.tried_at && idle >= policy->now - tenant->parking.tried_at;
+    if (idle >= limit && !tried)
+        forced_begin(tenant, WIRE_THEN_PARK, policy->now);
+    *look_at = policy->now + max_u64(idle < limit ? limit - idle : limit, SHORTEST_LOOK);
+    policy_wake_at(policy, *look_at);
+}
+
+void park_review(struct policy *policy, struct policy_tenant *tenant)
+{
+    for (EACH_GPU(gpu, census_parked(tenant) ? tenant->used : 0))
+        policy->guarded |= tenant->gpus[gpu].parked ? 1U << gpu : 0;
+    if (census_restoring(tenant))
+        park_keep_in_touch(policy, tenant);
+    if (tenant->terms.park_after && !tenant->forced.until &&
+        !(tenant->flags & (WIRE_WAITING | WIRE_MOVING)) && CENSUS_SUM(tenant, contexts))
+        park_when_idle(policy, tenant);
+}

@@ -1,0 +1,23 @@
+/* A tenant gives up its contexts and gets them back: its books, its order, and `park_after`. */
+#pragma once
+
+#include "policy/state.h"
+
+/* Call it before the rest of the report is entered. Returns whether it was parked, or is back. */
+bool park_note_report(struct policy *policy, struct policy_tenant *tenant,
+                      const struct wire_report *report);
+
+/* Whether the figure of its overhead is new enough for an order. If not, a sample is asked for. */
+bool park_is_measured(struct policy *policy, const struct policy_tenant *tenant);
+void park_fill_order(const struct policy *policy, struct policy_tenant *tenant,
+                     enum wire_sequel sequel, struct wire_order *order);
+void park_note_answer(const struct policy *policy, struct policy_tenant *tenant,
+                      const struct wire_report *report);
+
+/* Whether an order to park is likely to succeed. */
+bool park_is_possible(struct policy *policy, const struct policy_tenant *tenant);
+
+/* At each decision. */
+void park_review(struct policy *policy, struct policy_tenant *tenant);
+/* Probes it now and then, so that it is found silent if it has been stopped. */
+void park_keep_in_touch(struct policy *policy, struct policy_tenant *tenant);
