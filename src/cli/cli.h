@@ -19,6 +19,8 @@ enum cli_exit {
 /* Each gets the words from its own name on, and returns the exit status. */
 int doctor_main(int argc, char **argv);
 int evict_main(int argc, char **argv);
+int move_main(int argc, char **argv);
+int park_main(int argc, char **argv);
 int pause_main(int argc, char **argv);
 int profile_main(int argc, char **argv);
 int resume_main(int argc, char **argv);

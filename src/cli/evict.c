@@ -1,4 +1,4 @@
-/* cotenant evict, pause and resume */
+/* cotenant evict, park, pause and resume */
 #include "cli/cli.h"
 #include "cli/control.h"
 #include "cli/field.h"
@@ -20,8 +20,12 @@ static bool may_be_some(const json_t *tenant, const char *key)
 
 static void display_eviction(const json_t *tenant)
 {
-    cli_print("%s (%s): moved %s to the host", field_count(tenant, "pid").text,
-              field_text(tenant, "job"), field_size(tenant, "moved_bytes").text);
+    cli_print("%s (%s): moved %s to the host%s", field_count(tenant, "pid").text,
+              field_text(tenant, "job"), field_size(tenant, "moved_bytes").text,
+              json_is_true(json_object_get(tenant, "parked")) ? "; parked, with nothing on the GPU"
+                                                              : "");
+    if (json_is_string(json_object_get(tenant, "reason")))
+        cli_print("  evicted only, since %s", field_text(tenant, "reason"));
     if (may_be_some(tenant, "fixed_bytes"))
         cli_print("  stays on the GPU: fixed memory, which cannot move (%s)",
                   field_size(tenant, "fixed_bytes").text);
@@ -58,6 +62,15 @@ int evict_main(int argc, char **argv)
         "evict",
         "Moves a tenant's memory to the host now. Its next GPU call brings it back.\v" WHO_HELP,
         argc, argv);
+}
+
+int park_main(int argc, char **argv)
+{
+    return ask("park",
+               "Moves a tenant's memory to the host now, and gives up its context too, so that it "
+               "holds nothing on the GPU. Its next GPU call brings it back. One that cannot be "
+               "parked is evicted only.\v" WHO_HELP,
+               argc, argv);
 }
 
 int pause_main(int argc, char **argv)

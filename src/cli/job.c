@@ -58,6 +58,22 @@ static const char *check_share(char *value)
     return terms_parse_share(value, &(uint32_t){0});
 }
 
+static const char *check_duration(char *value)
+{
+    if (strcasecmp(value, "never") != 0)
+        return units_parse_duration(value, &(uint64_t){0});
+    *value = '\0';
+    return NULL;
+}
+
+static const char *check_gpus(char *value)
+{
+    _Static_assert(MAX_GPUS == 16, "the message below gives the limit");
+    uint32_t count;
+    bool good = !terms_parse_share(value, &count) && count <= MAX_GPUS;
+    return good ? NULL : "a number of GPUs is a whole number from 1 to 16, such as 2";
+}
+
 /* Made absolute, since the job may change its folder before it swaps. */
 static const char *check_folder(char *value)
 {
@@ -91,6 +107,12 @@ static const struct setting {
             "Its weight among equals, from 1 to 1000; default: 1"),
     SETTING("gang", "NAME", "COTENANT_GANG", check_name,
             "Your tenants with the same gang name run together"),
+    SETTING("gpus", "N", "COTENANT_GPUS", check_gpus,
+            "Show the job only N of the GPUs that it may use: the least loaded when it first "
+            "starts CUDA"),
+    SETTING("park-after", "DURATION", "COTENANT_PARK_AFTER", check_duration,
+            "Give up all that it holds on the GPU when it has been idle for that long, such as "
+            "10m; default: never"),
     SETTING("host-memory", "SIZE", "COTENANT_HOST_MEMORY", check_size,
             "The most RAM for its host copies, such as 16G"),
     SETTING("swap-dir", "DIR", "COTENANT_SWAP_DIR", check_folder,

@@ -23,6 +23,8 @@ static const struct command {
     {"evict", "Move a tenant's memory to the host now", evict_main},
     {"pause", "Evict a tenant, and keep it out until it is resumed", pause_main},
     {"resume", "Let a paused tenant run again", resume_main},
+    {"park", "Evict a tenant, and give up its context too", park_main},
+    {"move", "Move a running tenant to another GPU", move_main},
     {"set", "Change a running job, or the daemon", set_main},
     {"doctor", "Check this machine, and say what to mend", doctor_main},
 };

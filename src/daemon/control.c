@@ -1,6 +1,7 @@
 #include "daemon/control.h"
 
 #include "daemon/daemon.h"
+#include "daemon/errand.h"
 #include "daemon/job.h"
 #include "daemon/profile.h"
 #include "daemon/sample.h"
@@ -27,14 +28,15 @@ struct request {
         STATUS_SAMPLING,
         STATUS_READY,
         POSTPONED,
-        EVICTING,
+        MEASURING, /* a move is judged by the foreign memory of the moment */
+        MEASURED,
+        ON_ERRAND,
         WATCHING,
         ANSWERED
     } stage;
     uint64_t began;
-    struct who who; /* those that are still to be evicted */
-    json_t *evicted;
-    bool pausing;
+    struct who who;
+    struct errand errand;
     struct profile *profile;
     json_t *fields; /* these two: of a request that names a tenant */
     void (*act)(struct request *request);
@@ -93,7 +95,7 @@ static void release(struct client *client)
     LIST_REMOVE(request, link);
     if (request->profile)
         profile_free(request->profile);
-    json_decref(request->evicted);
+    json_decref(request->errand.results);
     json_decref(request->fields);
     free(request->who.tenants);
     free(request);
@@ -124,7 +126,7 @@ uint32_t control_sample_wanted(void)
             (clock_now() >= request->began + PROBE_WAIT ||
              !policy_probing(daemon_policy, request->began - PROBE_WAIT)))
             request->stage = STATUS_SAMPLING;
-        if (request->stage == STATUS_SAMPLING)
+        if (request->stage == STATUS_SAMPLING || request->stage == MEASURING)
             gpus = sample_all();
     }
     return gpus;
@@ -136,6 +138,8 @@ void control_note_sample(void)
     LIST_FOREACH (request, &requests, link)
         if (request->stage == STATUS_SAMPLING)
             request->stage = STATUS_READY;
+        else if (request->stage == MEASURING)
+            request->stage = MEASURED;
 }
 
 void control_note_restart(void)
@@ -143,8 +147,15 @@ void control_note_restart(void)
     reconnected_at = clock_now() + RECONNECT_WAIT;
 }
 
+static void move(struct request *request);
+
 static void act_on_who(struct request *request)
 {
+    if (request->act == move && request->stage != MEASURED) {
+        request->stage = MEASURING;
+        daemon_settle_soon();
+        return;
+    }
     const char *text = json_string_value(json_object_get(request->fields, "who"));
     if (who_resolve(&request->who, text, &request->client->peer))
         request->act(request);
@@ -161,7 +172,8 @@ uint64_t control_answer(void)
     LIST_FOREACH (request, &requests, link) {
         if (request->stage == STATUS_PROBING)
             wake = min_u64(wake, request->began + PROBE_WAIT);
-        if (request->stage == POSTPONED && clock_now() >= reconnected_at)
+        if (request->stage == MEASURED ||
+            (request->stage == POSTPONED && clock_now() >= reconnected_at))
             act_on_who(request);
         if (request->stage == POSTPONED)
             wake = min_u64(wake, reconnected_at);
@@ -190,12 +202,33 @@ static void begin_with_who(struct client *client, json_t *fields, void (*act)(st
         act_on_who(request);
 }
 
+static void follow_errand(struct request *request, enum errand_state state)
+{
+    if (state == ERRAND_FAILED)
+        refuse(request->client, request->who.error);
+    else if (state == ERRAND_DONE)
+        reply(request->client, true, json_pack("{sO}", "tenants", request->errand.results));
+}
+
+static void begin_errand(struct request *request, enum errand_kind kind)
+{
+    request->stage = ON_ERRAND;
+    follow_errand(request, errand_begin(&request->errand, kind, &request->who, request->fields));
+}
+
 static void evict(struct request *request)
 {
-    request->stage = EVICTING;
-    request->evicted = json_array();
-    for (size_t i = 0; i < request->who.count; i++)
-        policy_evict(request->who.tenants[i]->books, clock_now());
+    begin_errand(request, ERRAND_EVICT);
+}
+
+static void park(struct request *request)
+{
+    begin_errand(request, ERRAND_PARK);
+}
+
+static void move(struct request *request)
+{
+    begin_errand(request, ERRAND_MOVE);
 }
 
 static void pause_who(struct request *request)
@@ -205,8 +238,7 @@ static void pause_who(struct request *request)
         if (who->whole_job || !who->tenants[i]->terms.paused)
             who->tenants[i]->terms.paused = who->whole_job ? JOB_PAUSED_WHOLE : JOB_PAUSED_ALONE;
     job_publish(who->tenants[0]);
-    request->pausing = true;
-    evict(request);
+    begin_errand(request, ERRAND_PAUSE);
 }
 
 static void resume_who(struct request *request)
@@ -249,70 +281,27 @@ static void begin_watch(struct client *client, const json_t *job_id)
         keep_watching(request, profile_await(client, json_string_value(job_id)));
 }
 
-static json_t *describe_eviction(const struct tenant *tenant, uint64_t moved)
-{
-    uint64_t fixed = 0, overhead = 0;
-    bool all_known = true;
-    for (EACH_GPU(gpu, tenant->gpus)) {
-        bool known;
-        fixed += min_u64(tenant->report.gpus[gpu].fixed, tenant->report.gpus[gpu].resident);
-        overhead += policy_overhead(tenant->books, gpu, &known);
-        all_known &= known;
-    }
-    return json_pack("{so ss sI sI so}", "pid", status_pid(tenant), "job", tenant->job_name,
-                     "moved_bytes", (json_int_t)moved, "fixed_bytes", (json_int_t)fixed,
-                     "overhead_bytes",
-                     all_known ? json_integer((json_int_t)overhead) : json_null());
-}
-
-static bool strike_off(struct request *request, const struct tenant *tenant)
-{
-    struct who *who = &request->who;
-    for (size_t i = 0; request->stage == EVICTING && i < who->count; i++)
-        if (who->tenants[i] == tenant) {
-            who->tenants[i] = who->tenants[--who->count];
-            return true;
-        }
-    return false;
-}
-
-/* With a NULL `result` and `error`, the tenant has ended. */
-static void end_eviction(const struct tenant *tenant, json_t *result, const char *error)
+static void spread(struct errand_news news)
 {
     struct request *request;
-    LIST_FOREACH (request, &requests, link) {
-        if (!strike_off(request, tenant))
-            continue;
-        if (error) {
-            snprintf(request->who.error, sizeof(request->who.error),
-                     "cannot evict pid %d (%s): %s%s", tenant->client->peer.pid, tenant->job_name,
-                     error,
-                     request->pausing ? "; it still counts as paused until you resume it" : "");
-            refuse(request->client, request->who.error);
-            continue;
-        }
-        if (result)
-            json_array_append(request->evicted, result);
-        if (!request->who.count)
-            reply(request->client, true, json_pack("{sO}", "tenants", request->evicted));
-    }
+    LIST_FOREACH (request, &requests, link)
+        if (request->stage == ON_ERRAND)
+            follow_errand(request, errand_note(&request->errand, &news));
 }
 
 void control_note_eviction(const struct tenant *tenant, uint64_t moved, const char *error)
 {
-    json_t *result = describe_eviction(tenant, moved);
-    end_eviction(tenant, result, error);
-    json_decref(result);
+    spread((struct errand_news){ERRAND_EVICTED, tenant, moved, error});
 }
 
 void control_note_move(const struct tenant *tenant, const char *error)
 {
-    (void)tenant, (void)error;
+    spread((struct errand_news){ERRAND_MOVED, tenant, 0, error});
 }
 
 void control_note_departure(const struct tenant *tenant)
 {
-    end_eviction(tenant, NULL, NULL);
+    spread((struct errand_news){ERRAND_LEFT, tenant, 0, NULL});
 }
 
 static void dispatch(struct client *client, json_t *fields)
@@ -320,10 +309,8 @@ static void dispatch(struct client *client, json_t *fields)
     static const struct {
         const char *name;
         void (*act)(struct request *request);
-    } with_who[] = {{"evict", evict},
-                    {"pause", pause_who},
-                    {"resume", resume_who},
-                    {"set-job", change_job},
+    } with_who[] = {{"evict", evict},     {"park", park},         {"move", move},
+                    {"pause", pause_who}, {"resume", resume_who}, {"set-job", change_job},
                     {"attach", attach}};
 
     const char *name = json_string_value(json_object_get(fields, "command"));

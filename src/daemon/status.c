@@ -61,7 +61,8 @@ static json_t *describe_holdings(const struct tenant *tenant)
     uint32_t used = 0;
     for (EACH_GPU(gpu, tenant->gpus)) {
         const struct wire_holding *holding = &tenant->report.gpus[gpu];
-        if (holding->contexts || holding->growth || tenant->report.usage[gpu].parked || tenant_allocated(tenant, gpu))
+        if (holding->contexts || holding->growth || tenant->report.usage[gpu].parked ||
+            tenant_allocated(tenant, gpu))
             used |= 1U << gpu;
     }
     json_t *list = json_array();
@@ -86,7 +87,8 @@ static json_t *describe_tenant(const struct tenant *tenant)
 {
     static const char *const states[] = {
         [POLICY_RUNNING] = "running", [POLICY_IDLE] = "idle",   [POLICY_WAITING] = "waiting",
-        [POLICY_EVICTED] = "evicted", [POLICY_STUCK] = "stuck", [POLICY_PAUSED] = "paused", [POLICY_PARKED] = "parked",
+        [POLICY_EVICTED] = "evicted", [POLICY_STUCK] = "stuck", [POLICY_PAUSED] = "paused",
+        [POLICY_PARKED] = "parked",
     };
     const struct wire_report *report = &tenant->report;
     struct policy_view view = policy_view(daemon_policy, tenant->books);

@@ -73,18 +73,20 @@ static void add_demand(struct policy *policy, struct gang *waiter, unsigned gpu,
     uint64_t firm = less_u64(need, wish.guessed);
     /* A new context is no larger than one that is in use. */
     uint64_t guessed = wish.first_context
-                           ? min_u64(wish.guessed, round_up(crowd.largest, PAGE_BYTES) + scale_headroom(ledger->total))
+                           ? min_u64(wish.guessed, round_up(crowd.largest, PAGE_BYTES) +
+                                                       scale_headroom(ledger->total))
                            : wish.guessed;
     uint64_t most = ledger_free_with(ledger, obtainable + crowd.parkable);
     uint64_t least = firm + wish.spilled;
-    uint64_t aim = least <= most ? min_u64(min_u64(need, firm + guessed) + wish.spilled, most)
+    uint64_t aim = least <= most    ? min_u64(min_u64(need, firm + guessed) + wish.spilled, most)
                    : parked <= most ? parked
                                     : 0;
     demand->bytes[gpu] = less_u64(ledger_lack(ledger, aim), obtainable);
     demand->guesses |= wish.guessed > 0;
     /* One that has spilled cannot be parked, and would be in a parked tenant's way for good. */
     demand->insists |= demand->bytes[gpu] && (wish.first_context || (policy->guarded >> gpu & 1));
-    /* It goes on to make its context whatever the verdict, so what is free must be booked for it. */
+    /* It goes on to make its context whatever the verdict, so what is free must be booked for it.
+     */
     waiter->wait.contested |= wish.first_context && (policy->guarded >> gpu & 1);
 }
 
@@ -121,7 +123,8 @@ static bool may_fall_idle(struct policy *policy, const struct gang *waiter, stru
         bool rests = tenant->idle && !(tenant->flags & WIRE_WAITING) &&
                      tenant->idle >= less_u64(tenant->probed_at, waiter->wait.began);
         /* On a busy machine the first answer may be late. */
-        bool unheard = tenant->probed_at < waiter->wait.began && census_carries_out(tenant, WIRE_PROBE);
+        bool unheard =
+            tenant->probed_at < waiter->wait.began && census_carries_out(tenant, WIRE_PROBE);
         if (tenant->gang != waiter && (rests || unheard) && park_is_possible(policy, tenant))
             for (EACH_GPU(gpu, tenant->used))
                 demand.bytes[gpu] = less_u64(demand.bytes[gpu], tenant->gpus[gpu].overhead);

@@ -1,4 +1,5 @@
-/* Evictions of all of a tenant that no waiter asks for: a user's, and those that park or move it. */
+/* Evictions of all of a tenant that no waiter asks for: a user's, and those that park or move it.
+ */
 #pragma once
 
 #include "policy/state.h"

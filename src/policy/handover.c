@@ -96,7 +96,8 @@ static enum readiness readiness(struct policy *policy, struct gang *gang, struct
     return census->drained ? DRAINED : idle ? IDLE : TURN_OVER;
 }
 
-size_t handover_candidates(struct policy *policy, struct gang *waiter, uint32_t gpus, uint32_t contexts)
+size_t handover_candidates(struct policy *policy, struct gang *waiter, uint32_t gpus,
+                           uint32_t contexts)
 {
     size_t count = 0;
     struct gang *gang;

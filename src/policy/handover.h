@@ -12,7 +12,8 @@ void handover_trim(struct policy *policy, struct gang *waiter, uint32_t gpus);
  * policy->candidates with those that may be evicted now, the best first.
  */
 bool handover_probe(struct policy *policy, struct gang *waiter, uint32_t gpus, uint32_t contexts);
-size_t handover_candidates(struct policy *policy, struct gang *waiter, uint32_t gpus, uint32_t contexts);
+size_t handover_candidates(struct policy *policy, struct gang *waiter, uint32_t gpus,
+                           uint32_t contexts);
 
 /*
  * Takes the next step towards evicting `shortfall` bytes on each GPU. Evicts nobody until all of

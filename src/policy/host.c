@@ -100,7 +100,8 @@ static struct inflow read_inflow(const struct policy *policy, const struct gang 
         inflow.copies += waiter->census.recalling
                              ? CENSUS_SUM(member, spilled)
                              : less_u64(member->host_bytes, member->kept_bytes);
-        inflow.active |= policy->now < member->progress_at + SETTLE_TIME || waiter->census.restoring;
+        inflow.active |=
+            policy->now < member->progress_at + SETTLE_TIME || waiter->census.restoring;
         for (EACH_GPU(gpu, member->used)) {
             const struct holding *holding = &member->gpus[gpu];
             inflow.landing |= min_u64(holding->swapped, holding->room - holding->resident) >=

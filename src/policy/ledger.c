@@ -58,7 +58,9 @@ uint32_t ledger_beyond_limit(const struct policy *policy, const struct policy_te
         uint64_t wanted = holding->resident + holding->swapped + holding->spilled + holding->growth;
         uint64_t limit = foreign ? policy_limit(policy, gpu) : policy->ledgers[gpu].capacity;
         if (holding->growth && !asks_to_spill(policy, tenant, gpu) &&
-            round_up(wanted, PAGE_BYTES) + holding->overhead + (holding->parked ? holding->parked_overhead : 0) > limit)
+            round_up(wanted, PAGE_BYTES) + holding->overhead +
+                    (holding->parked ? holding->parked_overhead : 0) >
+                limit)
             gpus |= 1U << gpu;
     }
     return gpus;
@@ -140,8 +142,9 @@ static bool is_changing(const struct policy_tenant *tenant)
     for (EACH_GPU(gpu, tenant->used))
         swapping_in |=
             tenant->gpus[gpu].swapped && tenant->gpus[gpu].room > tenant->gpus[gpu].resident;
-    return !tenant->reported || (tenant->flags & WIRE_CHANGING) || swapping_in || census_restoring(tenant) ||
-           census_carries_out(tenant, WIRE_EVICT) || census_carries_out(tenant, WIRE_RECALL);
+    return !tenant->reported || (tenant->flags & WIRE_CHANGING) || swapping_in ||
+           census_restoring(tenant) || census_carries_out(tenant, WIRE_EVICT) ||
+           census_carries_out(tenant, WIRE_RECALL);
 }
 
 void policy_sample_begin(struct policy *policy)

@@ -38,7 +38,8 @@ static const char *why_rooted(const struct policy_tenant *tenant)
 /* What it needs of a card in order to come back on it. */
 static uint64_t size_of(const struct policy_tenant *tenant)
 {
-    uint64_t contexts = census_parked(tenant) ? CENSUS_SUM(tenant, parked) : CENSUS_SUM(tenant, overhead);
+    uint64_t contexts =
+        census_parked(tenant) ? CENSUS_SUM(tenant, parked) : CENSUS_SUM(tenant, overhead);
     return CENSUS_SUM(tenant, resident) + CENSUS_SUM(tenant, swapped) + contexts;
 }
 
@@ -131,7 +132,10 @@ void move_note_report(struct policy *policy, struct policy_tenant *tenant,
     if (!done && !failed)
         return;
     forget_empty_gpus(tenant);
-    move_end(policy, tenant, !failed ? NULL : report->detail[0] ? report->detail : "it gave no reason");
+    move_end(policy, tenant,
+             !failed             ? NULL
+             : report->detail[0] ? report->detail
+                                 : "it gave no reason");
 }
 
 void move_review(struct policy *policy, struct policy_tenant *tenant)

@@ -90,8 +90,8 @@ void orders_evict(struct policy *policy, struct policy_tenant *tenant, struct ga
     send_order(policy, tenant, &order, waiter);
 }
 
-void orders_evict_all(struct policy *policy, struct policy_tenant *tenant,
-                      enum wire_sequel sequel, uint64_t deadline, struct gang *waiter)
+void orders_evict_all(struct policy *policy, struct policy_tenant *tenant, enum wire_sequel sequel,
+                      uint64_t deadline, struct gang *waiter)
 {
     struct wire_order order = {
         .kind = WIRE_EVICT,

@@ -9,8 +9,8 @@ void orders_send(struct policy *policy, struct policy_tenant *tenant, enum wire_
 /* Evicts the tenant's shares and spare room, within its allowance of RAM. */
 void orders_evict(struct policy *policy, struct policy_tenant *tenant, struct gang *waiter);
 /* With a `deadline` of zero, the drain gets its gang's. */
-void orders_evict_all(struct policy *policy, struct policy_tenant *tenant,
-                      enum wire_sequel sequel, uint64_t deadline, struct gang *waiter);
+void orders_evict_all(struct policy *policy, struct policy_tenant *tenant, enum wire_sequel sequel,
+                      uint64_t deadline, struct gang *waiter);
 void orders_prepare(struct policy *policy, struct policy_tenant *tenant,
                     const uint64_t bytes[MAX_GPUS], uint64_t allowance);
 

@@ -31,7 +31,8 @@ bool park_note_report(struct policy *policy, struct policy_tenant *tenant,
     bool asks_figures = report->figures_asked != tenant->figures_asked;
     for (EACH_GPU(gpu, tenant->visible)) {
         struct holding *holding = &tenant->gpus[gpu];
-        uint64_t need = parked ? report->usage[gpu].parked : 0, contexts = report->gpus[gpu].contexts;
+        uint64_t need = parked ? report->usage[gpu].parked : 0,
+                 contexts = report->gpus[gpu].contexts;
         /* A whole parking and return can hide between two reports, as on a move to its own card. */
         if (contexts && !holding->contexts && (holding->parked || census_parked(tenant)))
             take_back_overhead(&policy->ledgers[gpu], holding, contexts);
@@ -91,8 +92,8 @@ void park_note_answer(const struct policy *policy, struct policy_tenant *tenant,
                       : tenant->abilities & WIRE_CAN_PARK
                           ? "it did not give up its contexts"
                           : "its driver or its libcotenant.so is too old";
-    snprintf(tenant->parking.refusal, sizeof(tenant->parking.refusal), "it cannot be parked: %.160s",
-             why);
+    snprintf(tenant->parking.refusal, sizeof(tenant->parking.refusal),
+             "it cannot be parked: %.160s", why);
     tenant->parking.tried_at = policy->now;
     tenant->parking.backoff =
         min_u64(max_u64(2 * tenant->parking.backoff, FIRST_BACKOFF), LONGEST_BACKOFF);

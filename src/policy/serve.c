@@ -25,11 +25,11 @@ static const char *const MOVING = "memory is being moved";
 /* What the gang can get in the end, whoever's turn it is now. */
 struct plan {
     uint64_t goal[MAX_GPUS];
-    uint64_t shortfall[MAX_GPUS]; /* the part of that which takes an eviction */
+    uint64_t shortfall[MAX_GPUS];  /* the part of that which takes an eviction */
     uint64_t obtainable[MAX_GPUS]; /* what can come free without parking anybody */
-    uint64_t evicted;             /* its sum */
-    uint32_t lacking;             /* GPUs where the goal is less than the need */
-    uint32_t pending;             /* GPUs where the goal is not free yet */
+    uint64_t evicted;              /* its sum */
+    uint32_t lacking;              /* GPUs where the goal is less than the need */
+    uint32_t pending;              /* GPUs where the goal is not free yet */
 };
 
 static struct plan make_plan(const struct policy *policy, const struct gang *gang)
@@ -273,7 +273,8 @@ static bool settle_for_less(struct policy *policy, struct gang *gang, const stru
 
 static void tell_short(struct policy *policy, struct policy_tenant *tenant, uint64_t host_bytes)
 {
-    struct wire_verdict verdict = {.ask = tenant->ask, .kind = WIRE_SHORT, .host_bytes = host_bytes};
+    struct wire_verdict verdict = {
+        .ask = tenant->ask, .kind = WIRE_SHORT, .host_bytes = host_bytes};
     tenant->shorted = true;
     tenant->shorted_at = policy->now;
     policy->outlet.verdict(tenant->owner, &verdict);

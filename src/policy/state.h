@@ -74,7 +74,7 @@ struct holding {
     uint64_t counted_contexts; /* those that the estimate covers */
     uint64_t figure;           /* in the sample being taken */
     uint64_t room_before, resident_before; /* as that sample began */
-    uint64_t listed_overhead;  /* the most that the last one allows; zero if it was not listed */
+    uint64_t listed_overhead; /* the most that the last one allows; zero if it was not listed */
 
     uint64_t parked_overhead; /* as it was at the order to park, and will be again; or zero */
     bool parked_measured;
@@ -257,7 +257,7 @@ struct ledger {
     uint64_t left_at;
     bool left_unlisted; /* one of those that left was not known to the driver by its pid */
     uint64_t sampled_at;
-    bool clean;    /* no tenant disturbed that sample */
+    bool clean;     /* no tenant disturbed that sample */
     uint64_t empty; /* what the driver had free in it */
     struct tally tally;
     uint64_t crowded_at; /* when somebody last waited, or was swapped */

@@ -145,7 +145,8 @@ void turn_serve(struct policy *policy, struct gang *gang)
         member->opens_turn |= opens;
         if (!census_silent(policy, member))
             member->progress_at = policy->now;
-        if (!gang->landing_since && (recalling || CENSUS_SUM(member, swapped) || census_parked(member)))
+        if (!gang->landing_since &&
+            (recalling || CENSUS_SUM(member, swapped) || census_parked(member)))
             gang->landing_since = policy->now;
     }
     gang->wait = (struct wait){0};

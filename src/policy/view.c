@@ -55,7 +55,8 @@ bool policy_waits_for(const struct policy_tenant *waiter, const struct policy_te
     bool moving = census->evicting || census->draining;
     for (EACH_GPU(gpu, waiter->gang->census.needs & other->used))
         if ((other->gpus[gpu].room && (!yields || moving || census->stuck)) ||
-            (other->gpus[gpu].contexts && census_carries_out(other, WIRE_EVICT) && other->order.sequel))
+            (other->gpus[gpu].contexts && census_carries_out(other, WIRE_EVICT) &&
+             other->order.sequel))
             return true;
     return false;
 }

@@ -59,7 +59,8 @@ const char *wake_hold(struct policy *policy, const struct gang *gang)
     if (!census->parked)
         return NULL;
     /* Tenants that have not reconnected yet may hold room that is not in the books. */
-    const char *reason = policy_is_reconnecting(policy) ? WHY_RECONNECTING : why_unsafe(policy, census);
+    const char *reason =
+        policy_is_reconnecting(policy) ? WHY_RECONNECTING : why_unsafe(policy, census);
     for (EACH_GPU(gpu, reason ? census->needs : 0)) {
         struct ledger *ledger = &policy->ledgers[gpu];
         ledger->held += min_u64(ledger_free(ledger), census->gpus[gpu].need);

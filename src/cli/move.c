@@ -1,0 +1,78 @@
+/* cotenant move */
+#include "cli/cli.h"
+#include "cli/control.h"
+#include "cli/field.h"
+#include "cli/who.h"
+
+#include <string.h>
+
+#define KEY_TO 0x100
+#define LONGEST_GPU 96
+#define HINT "type: cotenant move WHO --to GPU, with an index or a UUID as nvidia-smi shows it"
+
+static bool may_name_gpu(const char *word)
+{
+    size_t length = strlen(word);
+    return length && length <= LONGEST_GPU && word[0] != '-' &&
+           strspn(word, "0123456789abcdefABCDEF-GPUgpu") == length;
+}
+
+static error_t parse(int key, char *word, struct argp_state *state)
+{
+    json_t *fields = state->input;
+    switch (key) {
+    case KEY_TO:
+        if (!may_name_gpu(word))
+            cli_wrong_usage(state, "bad --to '%.200s'; " HINT, word);
+        json_object_set_new(fields, "to", cli_allocated(json_string(word)));
+        return 0;
+    case ARGP_KEY_ARG:
+    case ARGP_KEY_NO_ARGS:
+        if (json_object_get(fields, "who"))
+            cli_wrong_usage(state, "unexpected '%.200s'; " HINT, word);
+        who_add(state, fields, word);
+        return 0;
+    case ARGP_KEY_END:
+        if (!json_object_get(fields, "to"))
+            cli_wrong_usage(state, "the target is missing; " HINT);
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+int move_main(int argc, char **argv)
+{
+    static const struct argp_option options[] = {
+        {.name = "to",
+         .key = KEY_TO,
+         .arg = "GPU",
+         .doc = "An index as nvidia-smi shows it, or a UUID"},
+        {0},
+    };
+    static const struct argp argp = {
+        .options = options,
+        .parser = parse,
+        .args_doc = "WHO --to GPU",
+        .doc = "Moves a running tenant to another GPU of the same chip, and returns when it runs "
+               "there. A move that fails leaves it where it was.\v" WHO_HELP,
+    };
+    json_t *fields = cli_allocated(json_object());
+    cli_parse(&argp, argc, argv, fields);
+
+    struct control control;
+    if (!control_open(&control, CONTROL_RUNNING)) {
+        json_decref(fields);
+        return CLI_FAILED;
+    }
+    json_t *reply = control_ask_patiently(&control, "move", fields);
+    if (!reply)
+        return CLI_FAILED;
+    size_t i;
+    const json_t *tenant;
+    json_array_foreach (json_object_get(reply, "tenants"), i, tenant)
+        cli_print("%s (%s): runs on GPU %s", field_count(tenant, "pid").text,
+                  field_text(tenant, "job"), field_count(tenant, "index").text);
+    json_decref(reply);
+    return CLI_DONE;
+}

@@ -1,0 +1,173 @@
+#include "daemon/errand.h"
+
+#include "daemon/daemon.h"
+#include "daemon/sample.h"
+#include "daemon/status.h"
+#include "daemon/utf8.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define UUID_PREFIX "GPU-"
+
+static enum errand_state fail(struct errand *errand, const struct tenant *tenant, const char *why,
+                              const char *sequel)
+{
+    static const char *const verbs[] = {[ERRAND_EVICT] = "evict",
+                                        [ERRAND_PAUSE] = "evict",
+                                        [ERRAND_PARK] = "park",
+                                        [ERRAND_MOVE] = "move"};
+    char target[32] = "";
+    if (errand->kind == ERRAND_MOVE)
+        snprintf(target, sizeof(target), " to GPU %u", gpus_device(errand->to)->index);
+    snprintf(errand->who->error, sizeof(errand->who->error), "cannot %s pid %d (%s)%s: %s%s",
+             verbs[errand->kind], tenant->client->peer.pid, tenant->job_name, target, why, sequel);
+    return ERRAND_FAILED;
+}
+
+static const char *without_prefix(const char *uuid)
+{
+    return uuid + (strncasecmp(uuid, UUID_PREFIX, strlen(UUID_PREFIX)) ? 0 : strlen(UUID_PREFIX));
+}
+
+/* An index, a UUID, or "GPU-" and the start of one. */
+static bool names_gpu(const char *text, const struct gpus_device *device)
+{
+    char index[16];
+    snprintf(index, sizeof(index), "%u", device->index);
+    const char *given = without_prefix(text), *own = without_prefix(device->uuid_text);
+    return strcmp(text, index) == 0 || strcasecmp(given, own) == 0 ||
+           (given != text && *given && strncasecmp(given, own, strlen(given)) == 0);
+}
+
+static bool find_target(struct errand *errand, const char *text)
+{
+    unsigned found = 0;
+    for (EACH_GPU(gpu, text ? sample_all() : 0))
+        if (names_gpu(text, gpus_device(gpu))) {
+            errand->to = gpu;
+            found++;
+        }
+    if (found == 1 && sample_memory(errand->to))
+        return true;
+    snprintf(errand->who->error, sizeof(errand->who->error),
+             "\"%.128s\" %s; give an index or a UUID, as cotenant status shows them",
+             text ? text : "",
+             found == 1  ? "is a GPU that does not answer"
+             : found > 1 ? "fits several GPUs"
+                         : "is no GPU of this daemon");
+    return false;
+}
+
+/* A job's launcher may have started CUDA and made no context. It has nothing to move. */
+static void drop_homeless(struct who *who)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < who->count; i++)
+        if (policy_homes(who->tenants[i]->books))
+            who->tenants[kept++] = who->tenants[i];
+    who->count = kept ? kept : who->count;
+}
+
+static enum errand_state begin_move(struct errand *errand, const json_t *to)
+{
+    struct who *who = errand->who;
+    if (!find_target(errand, json_string_value(to)))
+        return ERRAND_FAILED;
+    drop_homeless(who);
+    struct policy_tenant **party = calloc(who->count, sizeof(struct policy_tenant *));
+    if (!party)
+        return fail(errand, who->tenants[0], "the daemon is out of memory", "");
+    for (size_t i = 0; i < who->count; i++)
+        party[i] = who->tenants[i]->books;
+
+    enum errand_state state = ERRAND_UNDER_WAY;
+    for (size_t i = 0; i < who->count && state == ERRAND_UNDER_WAY; i++) {
+        const char *why =
+            policy_why_not_move_with(daemon_policy, party[i], errand->to, party, who->count);
+        if (why)
+            state = fail(errand, who->tenants[i], why, "; nothing was moved");
+    }
+    for (size_t i = 0; i < who->count && state == ERRAND_UNDER_WAY; i++)
+        policy_move(daemon_policy, party[i], errand->to, clock_now());
+    free(party);
+    return state;
+}
+
+enum errand_state errand_begin(struct errand *errand, enum errand_kind kind, struct who *who,
+                               const json_t *fields)
+{
+    *errand = (struct errand){.kind = kind, .who = who, .results = json_array()};
+    if (kind == ERRAND_MOVE)
+        return begin_move(errand, json_object_get(fields, "to"));
+    for (size_t i = 0; i < who->count; i++)
+        (kind == ERRAND_PARK ? policy_park : policy_evict)(who->tenants[i]->books, clock_now());
+    return ERRAND_UNDER_WAY;
+}
+
+static json_t *describe_eviction(const struct tenant *tenant, uint64_t moved)
+{
+    uint64_t fixed = 0, overhead = 0;
+    bool all_known = true;
+    for (EACH_GPU(gpu, tenant->gpus)) {
+        bool known;
+        fixed += min_u64(tenant->report.gpus[gpu].fixed, tenant->report.gpus[gpu].resident);
+        overhead += policy_overhead(tenant->books, gpu, &known);
+        all_known &= known;
+    }
+    return json_pack("{so ss sI sI so sb}", "pid", status_pid(tenant), "job", tenant->job_name,
+                     "moved_bytes", (json_int_t)moved, "fixed_bytes", (json_int_t)fixed,
+                     "overhead_bytes", all_known ? json_integer((json_int_t)overhead) : json_null(),
+                     "parked", (tenant->report.flags & WIRE_PARKED) != 0);
+}
+
+static json_t *describe(const struct errand *errand, const struct errand_news *news)
+{
+    const struct tenant *tenant = news->tenant;
+    if (errand->kind == ERRAND_MOVE) {
+        const struct gpus_device *device = gpus_device(errand->to);
+        return json_pack("{so ss si ss}", "pid", status_pid(tenant), "job", tenant->job_name,
+                         "index", device->index, "uuid", device->uuid_text);
+    }
+    json_t *result = describe_eviction(tenant, news->moved);
+    if (errand->kind == ERRAND_PARK)
+        json_object_set_new(result, "reason", utf8_json(policy_why_not_parked(tenant->books)));
+    return result;
+}
+
+static bool strike_off(struct who *who, const struct tenant *tenant)
+{
+    for (size_t i = 0; i < who->count; i++)
+        if (who->tenants[i] == tenant) {
+            who->tenants[i] = who->tenants[--who->count];
+            return true;
+        }
+    return false;
+}
+
+static const char *what_follows(const struct errand *errand, const struct tenant *tenant)
+{
+    if (errand->kind == ERRAND_PAUSE)
+        return "; it still counts as paused until you resume it";
+    bool stays = errand->kind == ERRAND_MOVE && !(tenant->report.flags & WIRE_MOVING);
+    return stays ? "; it is still where it was" : "";
+}
+
+enum errand_state errand_note(struct errand *errand, const struct errand_news *news)
+{
+    bool moving = errand->kind == ERRAND_MOVE;
+    if (news->event == (moving ? ERRAND_EVICTED : ERRAND_MOVED) ||
+        !strike_off(errand->who, news->tenant))
+        return ERRAND_UNDER_WAY;
+    if (news->error)
+        return fail(errand, news->tenant, news->error, what_follows(errand, news->tenant));
+    if (news->event != ERRAND_LEFT)
+        json_array_append_new(errand->results, describe(errand, news));
+    if (errand->who->count)
+        return ERRAND_UNDER_WAY;
+    if (moving && !json_array_size(errand->results))
+        return fail(errand, news->tenant, "it has ended", "");
+    return ERRAND_DONE;
+}
