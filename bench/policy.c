@@ -1,8 +1,12 @@
 /*
  * The seconds that a decision of the policy takes with the given number of tenants. They are
  * always busy, belong to several users, and want twice the card between them. Its clock is virtual.
+ *
+ * Usage: bench_policy TENANTS [GPUS]
+ * With several GPUs, rebalancing is on and searches in vain: each further card is full but for half
+ * a tenant.
  */
-#include "policy/policy.h"
+#include "policy/balance.h"
 
 #include "measure.h"
 
@@ -16,25 +20,29 @@
 /* It measures until it has seen this many evictions, or for this long on the real clock. */
 #define EVICTIONS 200
 #define PATIENCE (2 * SECOND)
+/* On the virtual clock: rebalancing searches only once tenants have waited, and once a second. */
+#define SEARCH_TIME (20 * SECOND)
 
 /* It does at once whatever it is told. */
 struct tenant {
     struct policy_tenant *entry;
     struct wire_report report;
+    unsigned gpu;
     bool changed;
 };
 
 static struct policy *policy;
 static struct tenant *tenants;
 static size_t count;
+static unsigned gpus;
 static uint64_t wanted, evictions, now = 1000 * SECOND;
 
 static void on_grant(void *owner, const struct wire_grant *grant)
 {
     struct tenant *tenant = owner;
-    struct wire_holding *holding = &tenant->report.gpus[0];
-    holding->granted += grant->bytes[0];
-    holding->room += grant->bytes[0];
+    struct wire_holding *holding = &tenant->report.gpus[tenant->gpu];
+    holding->granted += grant->bytes[tenant->gpu];
+    holding->room += grant->bytes[tenant->gpu];
     if (holding->room >= wanted) {
         holding->resident = wanted;
         holding->swapped = holding->growth = 0;
@@ -44,9 +52,8 @@ static void on_grant(void *owner, const struct wire_grant *grant)
     tenant->changed = true;
 }
 
-static void evict(struct wire_report *report, uint64_t bytes)
+static void evict(struct wire_report *report, struct wire_holding *holding, uint64_t bytes)
 {
-    struct wire_holding *holding = &report->gpus[0];
     holding->room = less_u64(holding->room, bytes);
     uint64_t moved = less_u64(holding->resident, holding->room);
     if (!moved)
@@ -66,13 +73,15 @@ static void on_order(void *owner, const struct wire_order *order)
 {
     struct tenant *tenant = owner;
     struct wire_report *report = &tenant->report;
+    struct wire_holding *holding = &report->gpus[tenant->gpu];
+    REQUIRE(order->sequel == WIRE_NO_SEQUEL);
     if (order->kind == WIRE_EVICT)
-        evict(report, order->bytes[0]);
+        evict(report, holding, order->bytes[tenant->gpu]);
     if (order->kind == WIRE_TRIM)
-        report->gpus[0].room = min_u64(report->gpus[0].room, wanted);
+        holding->room = min_u64(holding->room, wanted);
     if (order->kind == WIRE_PREPARE) {
         report->host_bytes = wanted;
-        report->kept_bytes = wanted - report->gpus[0].swapped;
+        report->kept_bytes = wanted - holding->swapped;
     }
     report->order_done = order->serial;
     tenant->changed = true;
@@ -105,16 +114,18 @@ static bool deliver_reports(void)
 
 static void sample(void)
 {
-    uint64_t used = 0;
+    uint64_t used[MAX_GPUS] = {0};
     deliver_reports();
     policy_sample_begin(policy);
     for (struct tenant *tenant = tenants; tenant < tenants + count && tenant->entry; tenant++) {
-        uint64_t own = OVERHEAD + tenant->report.gpus[0].resident;
-        policy_sample_own(tenant->entry, 0, own);
-        used += own;
+        uint64_t own = OVERHEAD + tenant->report.gpus[tenant->gpu].resident;
+        policy_sample_own(tenant->entry, tenant->gpu, own);
+        used[tenant->gpu] += own;
     }
-    struct policy_sample card = {.total = CARD, .used_before = used, .used_after = used};
-    policy_sample_end(policy, 0, &card, now);
+    for (unsigned i = 0; i < gpus; i++) {
+        struct policy_sample card = {.total = CARD, .used_before = used[i], .used_after = used[i]};
+        policy_sample_end(policy, i, &card, now);
+    }
 }
 
 static void populate(void)
@@ -122,19 +133,27 @@ static void populate(void)
     static const struct policy_outlet outlet = {
         .grant = on_grant, .verdict = on_verdict, .order = on_order, .host_spare = host_spare};
     struct policy_settings settings = {.turn = POLICY_AUTOMATIC_TURN, .host_budget = UINT64_MAX};
-    policy = policy_create(&outlet, &settings, 1, now);
+    policy = policy_create(&outlet, &settings, gpus, now);
     tenants = calloc(count, sizeof(*tenants));
     REQUIRE(policy && tenants);
-    wanted = round_up(2 * CARD / count, PAGE_BYTES);
+    size_t on_each = count / (gpus + 1);
+    wanted = round_up(CARD / on_each, PAGE_BYTES);
+    policy_set_rebalancing(policy, gpus > 1);
+    if (gpus > 1)
+        wanted = CARD / (on_each + 1) / PAGE_BYTES * PAGE_BYTES - OVERHEAD;
+    for (unsigned i = 0; gpus > 1 && i < gpus; i++)
+        policy_set_reserve(policy, i, CARD - on_each * (wanted + OVERHEAD) - wanted / 2);
     sample();
     for (size_t i = 0; i < count; i++) {
         struct tenant *tenant = &tenants[i];
-        tenant->entry = policy_join(policy, tenant, i % USERS, "", 1, now);
+        tenant->entry = policy_join(policy, tenant, i % USERS, "", (1U << gpus) - 1, now);
         REQUIRE(tenant->entry);
+        policy_set_abilities(tenant->entry, WIRE_CAN_PARK | WIRE_CAN_MOVE);
         struct wire_terms terms = {.share = (uint32_t)(1 + i % 3)};
         policy_set_terms(policy, tenant->entry, i % USERS, i, &terms, now);
-        tenant->report = (struct wire_report){
-            .flags = WIRE_WAITING, .ask = 1, .gpus = {{.growth = wanted, .contexts = 1}}};
+        tenant->gpu = i / on_each < gpus ? (unsigned)(i / on_each) : 0;
+        tenant->report = (struct wire_report){.flags = WIRE_WAITING, .ask = 1};
+        tenant->report.gpus[tenant->gpu] = (struct wire_holding){.growth = wanted, .contexts = 1};
         tenant->changed = true;
     }
     sample();
@@ -159,15 +178,18 @@ static double decide(void)
 
 int main(int argc, char **argv)
 {
-    REQUIRE(argc == 2);
+    REQUIRE(argc == 2 || argc == 3);
     count = strtoull(argv[1], NULL, 10);
-    REQUIRE(count > 2);
+    gpus = argc == 3 ? (unsigned)strtoul(argv[2], NULL, 10) : 1;
+    REQUIRE(gpus >= 1 && gpus <= MAX_GPUS && count > gpus + 1);
     populate();
     for (uint64_t deadline = clock_now() + 4 * PATIENCE; !evictions; decide())
         REQUIRE(clock_now() < deadline);
 
     printf("{\"decisions\": [%.3g", decide());
-    for (uint64_t end = clock_now() + PATIENCE; evictions < EVICTIONS && clock_now() < end;)
+    uint64_t searched = gpus > 1 ? now + SEARCH_TIME : 0;
+    for (uint64_t end = clock_now() + PATIENCE;
+         (evictions < EVICTIONS || now < searched) && clock_now() < end;)
         printf(", %.3g", decide());
     printf("], \"evictions\": %" PRIu64 "}\n", evictions);
     policy_destroy(policy);

@@ -9,6 +9,7 @@
 #include "daemon/tenant.h"
 #include "daemon/watch.h"
 #include "gpus/gpus.h"
+#include "policy/balance.h"
 #include "policy/place.h"
 
 #include <signal.h>
@@ -125,6 +126,7 @@ bool daemon_run(const struct daemon_options *options, int tenant_fd, int control
     daemon_policy = policy_create(&tenant_outlet, &options->policy, gpus_count(), clock_now());
     if (!daemon_events || !daemon_policy)
         return false;
+    policy_set_rebalancing(daemon_policy, options->rebalance);
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         struct sigaction inherited;
         /* As under nohup. */

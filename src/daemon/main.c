@@ -21,6 +21,7 @@ enum {
     OPTION_TURN = 256,
     OPTION_RESERVE,
     OPTION_HOST_MEMORY,
+    OPTION_REBALANCE,
     OPTION_DETACHED
 };
 
@@ -51,6 +52,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         if (error)
             argp_error(state, "--host-memory: %s", error);
         return 0;
+    case OPTION_REBALANCE:
+        options->rebalance = true;
+        return 0;
     case OPTION_DETACHED:
         options->exit_when_unused = true;
         return 0;
@@ -70,6 +74,8 @@ static void parse_arguments(int argc, char **argv, struct daemon_options *option
         {"host-memory", OPTION_HOST_MEMORY, "SIZE", 0,
          "The most RAM for all tenants' copies and spills (default: what the machine can spare)",
          0},
+        {"rebalance", OPTION_REBALANCE, NULL, 0,
+         "Move tenants that take turns on one GPU to another that has room (default: off)", 0},
         {"detached", OPTION_DETACHED, NULL, 0,
          "Leave the terminal's session, and exit after 10 minutes without a client", 0},
         {.key = 'h', .flags = OPTION_HIDDEN},

@@ -7,6 +7,7 @@
 #include "daemon/job.h"
 #include "daemon/reserve.h"
 #include "daemon/sample.h"
+#include "policy/balance.h"
 
 static const char *read_turn(const json_t *seconds, uint64_t *turn)
 {
@@ -48,10 +49,14 @@ const char *set_daemon(const json_t *fields, const struct peer *sender)
     const json_t *seconds = json_object_get(fields, "turn_seconds");
     const json_t *bytes = json_object_get(fields, "reserve_bytes");
     const json_t *percent = json_object_get(fields, "reserve_percent");
+    const json_t *rebalance = json_object_get(fields, "rebalance");
     if (!sender->administrator)
         return "only root or the daemon's user, outside any container, may change the daemon";
-    if (!seconds && !bytes && !percent)
-        return "set needs \"turn_seconds\", \"reserve_bytes\" or \"reserve_percent\"";
+    if (!seconds && !bytes && !percent && !rebalance)
+        return "set needs \"turn_seconds\", \"reserve_bytes\", \"reserve_percent\" or "
+               "\"rebalance\"";
+    if (rebalance && !json_is_boolean(rebalance))
+        return "\"rebalance\" is true or false";
 
     uint64_t turn;
     const char *refusal = read_turn(seconds, &turn);
@@ -62,6 +67,10 @@ const char *set_daemon(const json_t *fields, const struct peer *sender)
     if (seconds) {
         policy_set_turn(daemon_policy, turn);
         log_info("the turn is now %s", turn ? units_duration(turn).text : "automatic");
+    }
+    if (rebalance) {
+        policy_set_rebalancing(daemon_policy, json_is_true(rebalance));
+        log_info("rebalancing is now %s", json_is_true(rebalance) ? "on" : "off");
     }
     daemon_stay();
     return NULL;

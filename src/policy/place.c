@@ -38,7 +38,7 @@ static double load(const struct policy *policy, unsigned gpu, uint64_t least)
     const struct policy_tenant *tenant;
     TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
         const struct holding *holding = &tenant->gpus[gpu];
-        uint64_t bytes = holding->resident + holding->swapped + holding->spilled +
+        uint64_t bytes = holding->parked + holding->resident + holding->swapped + holding->spilled +
                          min_u64(holding->growth, ledger->capacity);
         wanted += bytes ? max_u64(bytes + holding->overhead, least) : holding->overhead;
     }

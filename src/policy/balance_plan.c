@@ -1,0 +1,90 @@
+#include "policy/balance_plan.h"
+
+#include <string.h>
+
+/* Moves that one search may try: about 0.1 ms. */
+#define EFFORT 10000
+
+struct search {
+    const struct plan_card *cards;
+    uint32_t gpus;
+    int64_t room[MAX_GPUS];
+    uint32_t gone[MAX_GPUS]; /* a bit for each mover */
+    unsigned most_moves, effort;
+    struct plan_moves path, best;
+};
+
+void plan_add(struct plan_card *card, const struct plan_mover *mover)
+{
+    struct plan_mover *movers = card->movers;
+    if (card->count == PLAN_MOVERS) {
+        unsigned half = PLAN_MOVERS / 2;
+        bool small = mover->bytes < movers[half - 1].bytes;
+        if (!small && mover->bytes <= movers[half].bytes)
+            return;
+        unsigned dropped = small ? half - 1 : half;
+        memmove(&movers[dropped], &movers[dropped + 1], (--card->count - dropped) * sizeof(*mover));
+    }
+    unsigned at = card->count++;
+    for (; at && movers[at - 1].bytes > mover->bytes; at--)
+        movers[at] = movers[at - 1];
+    movers[at] = *mover;
+}
+
+static uint32_t mark_short(const struct search *search, uint32_t short_gpus, unsigned gpu)
+{
+    return (short_gpus & ~(1U << gpu)) | (search->room[gpu] < 0 ? 1U << gpu : 0);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than PLAN_MOVES */
+static void extend(struct search *search, uint32_t short_gpus)
+{
+    struct plan_moves *path = &search->path;
+    if (!short_gpus) {
+        search->best = *path;
+        return;
+    }
+    /* Each GPU that is short takes a move of its own. */
+    if (path->count + (unsigned)__builtin_popcount(short_gpus) > search->most_moves)
+        return;
+
+    unsigned from = policy_next_gpu(short_gpus, 0), step = path->count++;
+    for (unsigned i = 0; i < search->cards[from].count; i++) {
+        const struct plan_mover *mover = &search->cards[from].movers[i];
+        if (search->gone[from] >> i & 1)
+            continue;
+        search->gone[from] ^= 1U << i;
+        search->room[from] += mover->bytes;
+        path->cost += mover->cost;
+        uint32_t still_short = mark_short(search, short_gpus, from);
+        for (EACH_GPU(to, mover->targets & search->gpus)) {
+            if (!search->effort || path->cost >= search->best.cost)
+                break;
+            search->effort--;
+            path->moves[step].tenant = mover->tenant;
+            path->moves[step].to = to;
+            search->room[to] -= mover->bytes;
+            extend(search, mark_short(search, still_short, to));
+            search->room[to] += mover->bytes;
+        }
+        path->cost -= mover->cost;
+        search->room[from] -= mover->bytes;
+        search->gone[from] ^= 1U << i;
+    }
+    path->count--;
+}
+
+struct plan_moves plan_find(const struct plan_card cards[MAX_GPUS], uint32_t gpus)
+{
+    struct search search = {.cards = cards, .gpus = gpus, .effort = EFFORT, .best.cost = NEVER};
+    uint32_t short_gpus = 0;
+    int64_t room = 0;
+    for (EACH_GPU(gpu, gpus)) {
+        search.room[gpu] = cards[gpu].room;
+        short_gpus = mark_short(&search, short_gpus, gpu);
+        room += cards[gpu].room;
+    }
+    while (room >= 0 && !search.best.count && search.most_moves++ < PLAN_MOVES)
+        extend(&search, short_gpus);
+    return search.best;
+}
