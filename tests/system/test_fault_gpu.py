@@ -8,7 +8,6 @@ from harness import MIB
 
 SIZE = 24 * MIB  # fits once, not twice
 LOST, SOUND = 0, 1
-DEAD_CONTEXT = pytest.mark.xfail(reason="a drain fails on a dead context, so nothing can move")
 
 
 @pytest.fixture
@@ -76,7 +75,6 @@ def test_a_waiter_gets_an_error(machine):
     check_failed(machine, waiter)
 
 
-@DEAD_CONTEXT
 def test_a_tenant_on_both_gives_way_on_the_other(machine):
     _both = holder(machine, LOST, SOUND)
     neighbour = machine.workload(gpu=SOUND)
@@ -85,7 +83,6 @@ def test_a_tenant_on_both_gives_way_on_the_other(machine):
     check_shared(machine, neighbour)
 
 
-@DEAD_CONTEXT
 def test_a_waiter_for_both_holds_nobody_up(machine):
     both, _resident = holder(machine, LOST, SOUND), holder(machine, LOST)
     first, second = holder(machine, SOUND), holder(machine, SOUND)
@@ -95,7 +92,6 @@ def test_a_waiter_for_both_holds_nobody_up(machine):
     check_failed(machine, both)
 
 
-@DEAD_CONTEXT
 def test_a_rank_on_it_does_not_hold_its_gang_up(machine):
     gang = {"options": ["--gang", "pair"]}
     _doomed, mate = holder(machine, LOST, **gang), holder(machine, SOUND, **gang)

@@ -29,6 +29,21 @@ static bool pause_before(uint64_t deadline, uint64_t since)
     return true;
 }
 
+/* After a sticky error a context runs nothing more, and must not tie up the tenant's other GPUs. */
+static CUresult unless_dead(CUresult result)
+{
+    switch (result) {
+    case CUDA_ERROR_ECC_UNCORRECTABLE:
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_LAUNCH_FAILED:
+        return CUDA_SUCCESS;
+    default:
+        return result;
+    }
+}
+
 static CUresult synchronise(const struct context *context)
 {
     CUresult result = DRIVER(cuCtxSetCurrent)(context->handle);
@@ -41,7 +56,7 @@ static void *synchronise_all(void *unused)
     driver_borrow_thread();
     context_keep();
     for (struct context *context = context_first(); context && !result; context = context->next)
-        result = synchronise(context);
+        result = unless_dead(synchronise(context));
     context_let_go();
     capture_let_go();
     synchronised = result;
@@ -80,6 +95,7 @@ static CUresult record_or_query(bool record, uint64_t deadline)
         if (!result)
             result = record ? DRIVER(cuCtxRecordEvent)(context->handle, context->drained)
                             : DRIVER(cuEventQuery)(context->drained);
+        result = unless_dead(result);
     }
     memory_unlock();
     return result;
