@@ -228,6 +228,17 @@ def test_nothing_connects_without_need(machine, count, steps):
     assert machine.daemon_pid() is None
 
 
+def test_it_can_be_moved_to_a_hidden_gpu_and_its_job_follows(machine):
+    tenant = machine.workload(options=["--gpus", 1], env={VISIBLE: "0,2"})
+    tenant.hold(20 * MIB)
+    assert machine.cli("move", tenant.pid, "--to", 1, check=False).returncode == 1
+    machine.cli("move", tenant.pid, "--to", 2)
+    tenant.ask("verify")
+    assert home(machine, tenant) == 2
+    job = {"COTENANT_JOB_ID": machine.tenant(tenant.pid)["job_id"], VISIBLE: "0,2"}
+    assert seen(machine, 1, "cuda", cotenant=False, LD_PRELOAD=LIBRARY, **job) == [[2]]
+
+
 def test_a_lost_gpu_is_passed_over(machine):
     known = uuids(machine)
     load(machine, 1)
