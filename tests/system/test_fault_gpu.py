@@ -98,3 +98,18 @@ def test_a_rank_on_it_does_not_hold_its_gang_up(machine):
     _resident, neighbour = holder(machine, LOST), holder(machine, SOUND)
     machine.lose_gpu(LOST)
     check_shared(machine, mate, neighbour)
+
+
+def test_nobody_is_moved_onto_it(machine):
+    tenant = holder(machine, SOUND)
+    machine.lose_gpu(LOST)
+    assert machine.cli("move", tenant.pid, "--to", LOST, check=False).returncode == 1
+    check_shared(machine, tenant)
+
+
+def test_a_parked_tenant_of_the_other_gpu_wakes(machine):
+    tenant = holder(machine, SOUND)
+    machine.cli("park", tenant.pid)
+    assert machine.tenant(tenant.pid)["state"] == "parked"
+    machine.lose_gpu(LOST)
+    check_shared(machine, tenant)

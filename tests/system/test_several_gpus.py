@@ -2,10 +2,15 @@
 
 import pytest
 from faults import alternate, finish
-from harness import GIB, MIB, OUT_OF_MEMORY, PROGRAMS
+from harness import COTENANT, GIB, MIB, OUT_OF_MEMORY, PROGRAMS
 
 NO_DEVICE = 100
 CUDA_RESERVE = 2 * MIB
+SKIPPED = 77
+PARKS_INSTEAD = """#!/bin/sh
+[ "$1" = evict ] || exec "$REAL" "$@"
+"$REAL" park "$2" | grep -q 'parked, with nothing'
+"""
 
 
 def figures(machine, tenant, field):
@@ -260,3 +265,14 @@ def test_a_program_that_sees_no_gpu_is_no_tenant(two_gpus, visible):
     assert child.wait() == 1
     assert f"cuInit(0): expected 0, got {NO_DEVICE}" in child.stderr
     assert two_gpus.status()["tenants"] == []
+
+
+def test_peer_access_survives_parking(two_gpus):
+    parks = two_gpus.folder / "parks-instead"
+    parks.write_text(PARKS_INSTEAD)
+    parks.chmod(0o755)
+    env = {"COTENANT_BIN": parks, "REAL": COTENANT}
+    child = two_gpus.run(PROGRAMS / "peer_access", cotenant=True, env=env, check=False, timeout=60)
+    if child.returncode == SKIPPED and not two_gpus.simulated:
+        pytest.skip(child.stdout.splitlines()[-1])
+    child.finish()
