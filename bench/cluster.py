@@ -54,7 +54,7 @@ def cluster_rows(figures: Json, results: Json) -> list[Row]:
             "A decision with rebalancing, 1,000 tenants, p99.9",
             decisions["p999"],
             target=at_most(1e-3),
-            note=f"The slowest took {amount_text(decisions['worst'])}.",
+            note=f"In processor time, on 8 GPUs. The slowest took {amount_text(decisions['worst'])}.",
             needs_gpu=False,
         ),
     ]

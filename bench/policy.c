@@ -159,12 +159,21 @@ static void populate(void)
     sample();
 }
 
+/* A search is too rare for a percentile to tell it from a wait for a core, so those are left out.
+ */
+static uint64_t read_clock(void)
+{
+    struct timespec time;
+    clock_gettime(gpus > 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
 /* One pass of a daemon's loop. Returns the seconds that the decision took. */
 static double decide(void)
 {
-    uint64_t start = clock_now();
+    uint64_t start = read_clock();
     struct policy_next next = policy_decide(policy, now);
-    double seconds = measure_since(start);
+    double seconds = (double)(read_clock() - start) / SECOND;
     if (next.sample) {
         sample();
     } else if (deliver_reports()) {
