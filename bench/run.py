@@ -18,7 +18,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from bench import alone, handover, plot, scaling, spill, timeline, turns
+from bench import alone, handover, park, plot, scaling, spill, timeline, turns
 from bench.rig import PAGE, Part, Plan, Rig
 from bench.table import size_text, table_text, unmeasured
 from tests.harness import BUILD, GIB, MIB, Json, Machine, SimulatedMachine, have_gpu
@@ -35,6 +35,7 @@ PARTS = {
     "server": turns.SERVER,
     "shares": turns.SHARING,
     "spill": spill.SPILL,
+    "park": park.PARK,
     "together": alone.TOGETHER,
     "calls": alone.CALLS,
     "eager": alone.EAGER,

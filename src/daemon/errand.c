@@ -151,8 +151,10 @@ static const char *what_follows(const struct errand *errand, const struct tenant
 {
     if (errand->kind == ERRAND_PAUSE)
         return "; it still counts as paused until you resume it";
-    bool stays = errand->kind == ERRAND_MOVE && !(tenant->report.flags & WIRE_MOVING);
-    return stays ? "; it is still where it was" : "";
+    if (errand->kind != ERRAND_MOVE || (tenant->report.flags & WIRE_MOVING))
+        return "";
+    return policy_homes(tenant->books) >> errand->to & 1 ? "; it is on that GPU now"
+                                                         : "; it is still where it was";
 }
 
 enum errand_state errand_note(struct errand *errand, const struct errand_news *news)

@@ -92,16 +92,18 @@ static json_t *describe_tenant(const struct tenant *tenant)
     };
     const struct wire_report *report = &tenant->report;
     struct policy_view view = policy_view(daemon_policy, tenant->books);
-    return json_pack(
-        "{so ss ss so? ss so ss so so so so so sf sf so so so}", "pid", status_pid(tenant), "job",
-        tenant->job_name, "job_id", tenant->job_id, "user", user_name(tenant->client->peer.uid),
-        "priority", terms_priority_name(tenant->terms.priority), "share",
-        whole(tenant->terms.share), "state", states[view.state], "reason", utf8_json(view.reason),
-        "waiting_for", waited_for(tenant), "evictions", whole(report->evictions),
-        "copied_out_bytes", whole(report->copied_out), "copied_in_bytes", whole(report->copied_in),
-        "waited_seconds", seconds(report->waited) + seconds(view.waiting), "handover_seconds",
-        seconds(report->handover), "host_bytes", whole(report->host_bytes), "disk_bytes",
-        whole(report->disk_bytes), "gpus", describe_holdings(tenant));
+    return json_pack("{so ss ss so? ss so ss so so so so so sf sf so so so so}", "pid",
+                     status_pid(tenant), "job", tenant->job_name, "job_id", tenant->job_id, "user",
+                     user_name(tenant->client->peer.uid), "priority",
+                     terms_priority_name(tenant->terms.priority), "share",
+                     whole(tenant->terms.share), "state", states[view.state], "reason",
+                     utf8_json(view.reason), "waiting_for", waited_for(tenant), "evictions",
+                     whole(report->evictions), "copied_out_bytes", whole(report->copied_out),
+                     "copied_in_bytes", whole(report->copied_in), "waited_seconds",
+                     seconds(report->waited) + seconds(view.waiting), "handover_seconds",
+                     seconds(report->handover), "host_bytes", whole(report->host_bytes),
+                     "disk_bytes", whole(report->disk_bytes), "moves", whole(report->moves), "gpus",
+                     describe_holdings(tenant));
 }
 
 json_t *status_describe(void)

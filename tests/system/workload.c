@@ -13,6 +13,9 @@
  *   write BUFFER  rewrites that one
  *   verify        "intact": whether every buffer holds what was last written
  *   spin          verifies and fills until the next line arrives: "intact", "times" of progress
+ *   weave         adds to buffer 0 by a graph, and takes that back on another stream after an
+ *                 event, until the next line arrives: "intact", "rounds". All are made once
+ *   managed BYTES allocates managed memory
  *   hang          launches a kernel that runs until `release`, and does not wait for it
  *   release
  *   pair RANK FILE  becomes rank 0 or 1 of two that share that file of one page, all zeros
@@ -168,6 +171,38 @@ static void do_spin(void)
         }
     }
     printf("], ");
+    print_intact(intact);
+}
+
+static void do_weave(void)
+{
+    static CUstream streams[2];
+    static CUevent added;
+    static CUgraphExec adding;
+    REQUIRE(buffer_count && buffers[0].seed);
+    if (!adding) {
+        CUgraph graph;
+        streams[0] = gpu_stream();
+        streams[1] = gpu_stream();
+        MUST(cuEventCreate(&added, CU_EVENT_DISABLE_TIMING));
+        MUST(cuStreamBeginCapture(streams[0], CU_STREAM_CAPTURE_MODE_GLOBAL));
+        MUST(gpu_launch(gpu.add, streams[0], buffers[0].address, buffers[0].size, 3));
+        MUST(cuStreamEndCapture(streams[0], &graph));
+        MUST(cuGraphInstantiate(&adding, graph, 0));
+    }
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    bool intact;
+    size_t rounds = 0;
+    do {
+        MUST(cuGraphLaunch(adding, streams[0]));
+        MUST(cuEventRecord(added, streams[0]));
+        MUST(cuStreamWaitEvent(streams[1], added, 0));
+        MUST(gpu_launch(gpu.add, streams[1], buffers[0].address, buffers[0].size, -(uint64_t)3));
+        MUST(cuStreamSynchronize(streams[1]));
+        intact = some_intact(0, buffer_count);
+        rounds++;
+    } while (intact && poll(&input, 1, 0) == 0);
+    printf("\"rounds\": %zu, ", rounds);
     print_intact(intact);
 }
 
@@ -337,6 +372,8 @@ static CUresult carry_out(const char *verb, size_t number, const char *text)
         return do_export(number, text);
     if (!strcmp(verb, "open"))
         return do_open(text);
+    if (!strcmp(verb, "managed"))
+        return cuMemAllocManaged(&(CUdeviceptr){0}, number, CU_MEM_ATTACH_GLOBAL);
     if (!strcmp(verb, "queue"))
         return do_queue(number);
     if (!strcmp(verb, "fill"))
@@ -349,6 +386,8 @@ static CUresult carry_out(const char *verb, size_t number, const char *text)
         print_intact(some_intact(number, 1));
     else if (!strcmp(verb, "spin"))
         do_spin();
+    else if (!strcmp(verb, "weave"))
+        do_weave();
     else if (!strcmp(verb, "meet"))
         do_meet();
     else if (!strcmp(verb, "catch"))
