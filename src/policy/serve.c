@@ -307,11 +307,14 @@ static const char *pursue(struct policy *policy, struct gang *gang, const struct
 static const char *leave_parked(struct policy *policy, struct gang *gang)
 {
     bool told = false;
-    gang->wait.reason = "there is no room for its contexts, and nobody can be parked to make any";
+    bool lost = gang->census.parked & policy->balance.failed;
+    gang->wait.reason =
+        lost ? "its GPU does not answer"
+             : "there is no room for its contexts, and nobody can be parked to make any";
     struct policy_tenant *member;
     TAILQ_FOREACH (member, &gang->members, in_gang)
         if (census_parked(member) && census_asking(member) &&
-            policy_due(policy, member->waiting_since + DENY_DEADLINE)) {
+            (lost || policy_due(policy, member->waiting_since + DENY_DEADLINE))) {
             tell_short(policy, member, 0);
             told = true;
         }
@@ -369,6 +372,8 @@ static const char *serve_hungry(struct policy *policy, struct gang *gang)
     }
     if (census->needs & policy->stale)
         return WHY_MEASURING;
+    if (census->parked & policy->balance.failed)
+        return leave_parked(policy, gang);
     /* The drain of a capture cannot end until its growth is served. */
     if (census->evicting && !census->capturing)
         return MOVING;

@@ -3,8 +3,8 @@
 import signal
 
 import pytest
-from faults import alternate
-from harness import MIB
+from faults import alternate, await_stop
+from harness import COTENANT, MIB
 
 SIZE = 24 * MIB  # fits once, not twice
 LOST, SOUND = 0, 1
@@ -112,4 +112,14 @@ def test_a_parked_tenant_of_the_other_gpu_wakes(machine):
     machine.cli("park", tenant.pid)
     assert machine.tenant(tenant.pid)["state"] == "parked"
     machine.lose_gpu(LOST)
+    check_shared(machine, tenant)
+
+
+def test_a_move_whose_target_is_lost_midway_goes_back(machine):
+    tenant = holder(machine, SOUND, env={"COTENANT_SIM_SIGNAL": "cuCheckpointProcessLock:1:STOP"})
+    move = machine.spawn(COTENANT, "move", tenant.pid, "--to", LOST)
+    await_stop(machine, tenant)
+    machine.lose_gpu(LOST)
+    tenant.child.signal(signal.SIGCONT)
+    assert move.wait() == 1
     check_shared(machine, tenant)

@@ -5,6 +5,7 @@
 #include "preload/device.h"
 #include "preload/lobby.h"
 #include "preload/room/berth.h"
+#include "preload/room/orders.h"
 #include "preload/room/room.h"
 #include "preload/swap/out.h"
 
@@ -156,10 +157,8 @@ static CUresult restore(void)
     return DRIVER(cuCheckpointProcessRestore)(getpid(), &arguments);
 }
 
-static void turn_back(CUresult result)
+static void turn_back(const char *why)
 {
-    char why[WIRE_TEXT_SIZE];
-    (void)snprintf(why, sizeof(why), "the driver's restore answered %s", driver_error(result));
     log_info("going back to the GPU that it was on: %s", why);
     berth_fail_move(why);
     exchange();
@@ -168,14 +167,19 @@ static void turn_back(CUresult result)
 
 CUresult park_wake(void)
 {
-    if (!berth_has_room())
+    if (!berth_has_room()) {
+        if (move.pending && room_mood().may_spill)
+            turn_back("the other GPU has failed, or has no room for its contexts");
         return CUDA_ERROR_NOT_READY;
+    }
     uint64_t began = clock_now();
     room_note((struct room_change){.changing = 1});
     CUresult result = checkpointed ? restore() : CUDA_SUCCESS;
     checkpointed &= result != CUDA_SUCCESS;
     if (result && move.pending) {
-        turn_back(result);
+        char why[WIRE_TEXT_SIZE];
+        (void)snprintf(why, sizeof(why), "the driver's restore answered %s", driver_error(result));
+        turn_back(why);
         result = CUDA_ERROR_NOT_READY;
     } else if (!result) {
         move.pending = false;
