@@ -79,6 +79,7 @@ static enum readiness readiness(struct policy *policy, struct gang *gang, struct
         if (!policy_due(policy, protection.until)) {
             gang->safe_until = protection.until;
             waiter->wait.reason = protection.reason;
+            waiter->wait.barred |= protection.until == NEVER ? census->holds : 0;
             return PROTECTED;
         }
     }
@@ -214,10 +215,12 @@ const char *handover_advance(struct policy *policy, struct gang *waiter,
         return waiter->wait.reason ? waiter->wait.reason : WHY_TURN;
 
     waiter->wait.reason = WHY_TURN;
+    waiter->wait.barred = 0;
     uint64_t left[MAX_GPUS];
     memcpy(left, shortfall, sizeof(left));
     struct policy_tenant *victims = choose_victims(policy, waiter, left);
     const char *reason = waiter->wait.reason;
+    waiter->wait.barred &= census_nonzero(left);
     if (census_nonzero(left)) {
         upkeep_prepare(policy, waiter, left);
     } else {

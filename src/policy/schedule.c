@@ -61,7 +61,14 @@ static void rescue_oldest(struct policy *policy, size_t count)
     }
 }
 
-/* Whoever cannot be served keeps later waiters from evicting on any GPU that it needs. */
+/* While a higher priority keeps it off one GPU, to claim the others would only idle them. */
+static uint32_t claimed_gpus(const struct gang *gang)
+{
+    const struct wait *wait = &gang->wait;
+    return wait->barred && !wait->rescued && !wait->fed ? wait->barred : gang->census.needs;
+}
+
+/* Whoever cannot be served keeps later waiters from evicting on the GPUs that it claims. */
 static void serve_line(struct policy *policy, size_t count)
 {
     rescue_oldest(policy, count);
@@ -78,9 +85,9 @@ static void serve_line(struct policy *policy, size_t count)
             continue;
         gang->wait.reason = reason;
         gang->ahead = true;
-        policy->blocked |= gang->census.needs;
+        policy->blocked |= claimed_gpus(gang);
         for (unsigned priority = 0; priority < gang->priority; priority++)
-            policy->outranked[priority] |= gang->census.needs;
+            policy->outranked[priority] |= claimed_gpus(gang);
     }
 }
 

@@ -168,6 +168,7 @@ struct wait {
     bool rescued;
     bool cuts_in; /* it has ended a turn by rushing, and will pay for that */
     const char *reason;
+    uint32_t barred; /* GPUs where a busy holder of higher priority keeps it out */
     bool contested;
     bool fed;               /* victims have released room for it */
     unsigned orders;        /* open on its behalf */

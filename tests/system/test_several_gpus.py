@@ -161,7 +161,6 @@ def test_a_waiter_for_two_gpus_takes_neither_until_it_can_have_both(two_gpus):
     finish(holder, both)
 
 
-@pytest.mark.xfail(reason="a waiter keeps later ones from evicting on every GPU that it needs")
 def test_a_waiter_that_is_outranked_on_one_gpu_does_not_stop_turns_on_the_other(two_gpus):
     machine = two_gpus
     both, first, second = on_gpus(machine, [0, 1]), machine.workload(), machine.workload()
@@ -179,7 +178,7 @@ def test_a_waiter_that_is_outranked_on_one_gpu_does_not_stop_turns_on_the_other(
     both.send("verify")
     machine.wait_until(lambda: machine.tenant(both.pid)["waiting_for"], "it to wait")
     first.send("verify")
-    machine.wait_until(first.child.has_line, "a turn on the first GPU", 5)
+    machine.wait_until(first.child.has_line, "a turn on the first GPU")
     first.reply()
     holder.ask("release")
     both.reply()
