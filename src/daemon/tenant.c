@@ -7,6 +7,7 @@
 #include "daemon/daemon.h"
 #include "daemon/job.h"
 #include "daemon/limit.h"
+#include "daemon/metrics.h"
 #include "daemon/place.h"
 #include "daemon/profile.h"
 #include "daemon/ranking.h"
@@ -253,6 +254,7 @@ static void take_report(struct tenant *tenant, const struct wire_report *told)
     if (has_new_sharer)
         join_sharers(tenant);
     profile_note_report(tenant);
+    metrics_note_report(tenant);
     place_note_report(tenant);
 }
 
@@ -326,6 +328,7 @@ static void release(struct client *client)
     log_info("pid %d left", client->peer.pid);
     control_note_departure(tenant);
     profile_note_departure(tenant);
+    metrics_note_departure(tenant);
     job_note_departure(tenant);
     place_note_departure(tenant);
     sample_note_departure(client->peer.pid);

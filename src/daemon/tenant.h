@@ -12,7 +12,8 @@ struct tenant {
     char job_id[WIRE_NAME_SIZE]; /* both are valid UTF-8 */
     char job_name[WIRE_NAME_SIZE];
     bool has_own_job_id; /* else it is made from a number that may be used again */
-    uint64_t job_number; /* equal within a job */
+    char pod[WIRE_NAME_SIZE], pod_namespace[WIRE_NAME_SIZE]; /* valid UTF-8; empty outside a pod */
+    uint64_t job_number;                                     /* equal within a job */
     struct wire_terms terms;
     uint32_t abilities;
     uint32_t gpus;              /* the ledgers that it sees */

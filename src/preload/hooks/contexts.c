@@ -10,6 +10,7 @@
 #include "preload/memory/pool.h"
 #include "preload/memory/tally.h"
 #include "preload/memory/usage.h"
+#include "preload/place/place.h"
 #include "preload/swap/scanner.h"
 #include "preload/swap/store.h"
 #include "preload/swap/survey.h"
@@ -45,32 +46,30 @@ static CUresult note_created(CUresult result, CUcontext *handle, CUdevice gpu)
     return result;
 }
 
+#define CREATE(handle, gpu, call)                 \
+    (place_hides(gpu) ? CUDA_ERROR_INVALID_DEVICE \
+                      : note_created(RETRYING(admit_context(gpu), call), handle, gpu))
+
 CUresult hook_cuCtxCreate(CUcontext *handle, unsigned flags, CUdevice gpu)
 {
-    return note_created(RETRYING(admit_context(gpu), DRIVER(cuCtxCreate)(handle, flags, gpu)),
-                        handle, gpu);
+    return CREATE(handle, gpu, DRIVER(cuCtxCreate)(handle, flags, gpu));
 }
 
 CUresult hook_cuCtxCreate_v2(CUcontext *handle, unsigned flags, CUdevice gpu)
 {
-    return note_created(RETRYING(admit_context(gpu), DRIVER(cuCtxCreate_v2)(handle, flags, gpu)),
-                        handle, gpu);
+    return CREATE(handle, gpu, DRIVER(cuCtxCreate_v2)(handle, flags, gpu));
 }
 
 CUresult hook_cuCtxCreate_v3(CUcontext *handle, CUexecAffinityParam *affinity, int count,
                              unsigned flags, CUdevice gpu)
 {
-    return note_created(
-        RETRYING(admit_context(gpu), DRIVER(cuCtxCreate_v3)(handle, affinity, count, flags, gpu)),
-        handle, gpu);
+    return CREATE(handle, gpu, DRIVER(cuCtxCreate_v3)(handle, affinity, count, flags, gpu));
 }
 
 CUresult hook_cuCtxCreate_v4(CUcontext *handle, CUctxCreateParams *parameters, unsigned flags,
                              CUdevice gpu)
 {
-    return note_created(
-        RETRYING(admit_context(gpu), DRIVER(cuCtxCreate_v4)(handle, parameters, flags, gpu)),
-        handle, gpu);
+    return CREATE(handle, gpu, DRIVER(cuCtxCreate_v4)(handle, parameters, flags, gpu));
 }
 
 static CUresult note_retained(CUcontext handle, CUdevice gpu)
@@ -97,6 +96,8 @@ static CUresult retain(CUcontext *handle, CUdevice gpu)
 
 CUresult hook_cuDevicePrimaryCtxRetain(CUcontext *handle, CUdevice gpu)
 {
+    if (place_hides(gpu))
+        return CUDA_ERROR_INVALID_DEVICE;
     bool is_new = !LOCKED(context_primary(gpu));
     CUresult result =
         RETRYING(is_new ? admit_context(gpu) : (struct retry){.gpu = gpu}, retain(handle, gpu));

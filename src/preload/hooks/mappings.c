@@ -5,6 +5,7 @@
 #include "preload/memory/handle.h"
 #include "preload/memory/mapping.h"
 #include "preload/memory/pointer.h"
+#include "preload/place/place.h"
 #include "preload/room/berth.h"
 
 struct creation {
@@ -23,6 +24,9 @@ static CUresult create(void *argument, struct need *need)
 CUresult hook_cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
                           const CUmemAllocationProp *properties, unsigned long long flags)
 {
+    if (properties && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
+        place_hides(properties->location.id))
+        return CUDA_ERROR_INVALID_DEVICE;
     if (handle && handle_is_for_us(size, properties, flags))
         return allocations_admit(create, &(struct creation){handle, size, properties},
                                  properties->location.id, size);

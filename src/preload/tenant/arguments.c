@@ -43,7 +43,7 @@ static void note_launch(long function, long parameters, long extra)
     if (!parameters)
         return;
     size_t size;
-    bool is_kernel = get_size((void *)function, false, 0, &size) != CUDA_SUCCESS;
+    bool is_kernel = get_size((void *)function, false, 0, &size) == CUDA_ERROR_INVALID_HANDLE;
     CUresult result;
     for (size_t i = 0; !(result = get_size((void *)function, is_kernel, i, &size)); i++)
         heat_note_words(((void **)parameters)[i], size);
