@@ -4,6 +4,7 @@
 #include "daemon/client.h"
 #include "daemon/control.h"
 #include "daemon/limit.h"
+#include "daemon/metrics.h"
 #include "daemon/profile.h"
 #include "daemon/sample.h"
 #include "daemon/tenant.h"
@@ -13,6 +14,7 @@
 #include "policy/place.h"
 
 #include <signal.h>
+#include <stdlib.h>
 
 #define UNUSED_TIME (600 * SECOND)
 /* Samples bring in reports, which may call for more. Other clients get their turn in between. */
@@ -142,6 +144,12 @@ bool daemon_run(const struct daemon_options *options, int tenant_fd, int control
     if (!settle_event || !unused_timer || !client_listen(tenant_fd, &tenant_protocol) ||
         !client_listen(control_fd, &control_protocol) || !watch_start())
         return false;
+
+    const char *refusal = metrics_listen(options->metrics_listen);
+    if (refusal) {
+        log_error("--metrics-listen: %s", refusal);
+        exit(EXIT_FAILURE);
+    }
 
     sample_take(sample_all());
     if (options->policy.restarted)

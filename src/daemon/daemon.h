@@ -13,6 +13,7 @@ extern struct policy *daemon_policy;
 struct daemon_options {
     struct policy_settings policy;
     struct tuning_reserve reserve;
+    const char *metrics_listen;
     bool rebalance;
     bool exit_when_unused;
 };

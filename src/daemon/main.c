@@ -22,6 +22,7 @@ enum {
     OPTION_RESERVE,
     OPTION_HOST_MEMORY,
     OPTION_REBALANCE,
+    OPTION_METRICS_LISTEN,
     OPTION_DETACHED
 };
 
@@ -55,6 +56,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case OPTION_REBALANCE:
         options->rebalance = true;
         return 0;
+    case OPTION_METRICS_LISTEN:
+        options->metrics_listen = text;
+        return 0;
     case OPTION_DETACHED:
         options->exit_when_unused = true;
         return 0;
@@ -76,6 +80,8 @@ static void parse_arguments(int argc, char **argv, struct daemon_options *option
          0},
         {"rebalance", OPTION_REBALANCE, NULL, 0,
          "Move tenants that take turns on one GPU to another that has room (default: off)", 0},
+        {"metrics-listen", OPTION_METRICS_LISTEN, "ADDRESS", 0,
+         "Serve Prometheus metrics there, such as 127.0.0.1:9835 (default: off)", 0},
         {"detached", OPTION_DETACHED, NULL, 0,
          "Leave the terminal's session, and exit after 10 minutes without a client", 0},
         {.key = 'h', .flags = OPTION_HIDDEN},
