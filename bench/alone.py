@@ -90,7 +90,7 @@ def overhead_row(work: str, figures: Json) -> Row:
 
 
 def measure_calls(rig: Rig) -> Json:
-    crowd = start_crowd(rig, 2 if rig.plan.simulated else 4)
+    crowd = start_crowd(rig, 2 if rig.plan.simulated else 8)
     rig.await_contexts()
     pairs = {kind: crowd[kind][:2] for kind in KINDS}
 
@@ -127,7 +127,7 @@ def measure_eager(rig: Rig) -> Json:
         return NO_TORCH
     script = Path(__file__).with_name("torch_eager.py")
     env = {"PYTHONHASHSEED": 0, "OMP_NUM_THREADS": 1}
-    crowd = start_crowd(rig, 4, sys.executable, script, env=env)
+    crowd = start_crowd(rig, 8, sys.executable, script, env=env)
     for tenant in members(crowd):
         tenant.child.read_line(timeout=90)
     with on_one_core(crowd):
