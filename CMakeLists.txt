@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(cotenant VERSION 0.1.0 LANGUAGES C ASM)
 
 option(COTENANT_WERROR "Treat compiler warnings as errors" OFF)
+option(COTENANT_DEVICE_PLUGIN "Build the device plugin for Kubernetes" ON)
 set(COTENANT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -34,6 +35,12 @@ foreach(part src/common src/preload src/gpus src/policy src/daemon src/cli
              tests/sim tests/driver tests/unit tests/system tests/loader tests/fuzz tests/chaos
              tests/page bench demo)
   add_subdirectory(${part})
+endforeach()
+foreach(part src/nvshare src/kube tests/kube)
+  file(GLOB listed CONFIGURE_DEPENDS ${part}/CMakeLists.txt)
+  if(listed AND (COTENANT_DEVICE_PLUGIN OR NOT part MATCHES kube))
+    add_subdirectory(${part})
+  endif()
 endforeach()
 
 # The programs find each other and the libraries from their own place, so the layout is fixed.

@@ -17,7 +17,8 @@ export COTENANT_BUILD = $(abspath $(BUILD))
 MAKEFLAGS += --no-print-directory
 CTEST = ctest --output-on-failure --no-tests=error --timeout 300 --parallel $(JOBS)
 
-.PHONY: all demo test test-gpu test-two-gpus test-browser test-aarch64 sanitize tsan fuzz chaos lint bench install clean
+.PHONY: all demo test test-gpu test-two-gpus test-browser test-deploy test-aarch64
+.PHONY: sanitize tsan fuzz chaos lint bench install clean
 
 all:
 	@scripts/install-packages.sh build
@@ -31,7 +32,7 @@ test: all
 	@scripts/install-packages.sh terminal
 	@scripts/install-python-tools.sh test
 	cd $(BUILD) && $(CTEST)
-	@scripts/pytest.sh tests -m 'not gpu and not browser' -n $(TEST_JOBS) $(PYTEST_FLAGS)
+	@scripts/pytest.sh tests -m 'not gpu and not browser and not deploy' -n $(TEST_JOBS) $(PYTEST_FLAGS)
 	@scripts/pytest.sh tests -m gpu $(PYTEST_FLAGS)
 
 test-gpu: all
@@ -44,6 +45,9 @@ test-two-gpus: all
 test-browser: all
 	@scripts/install-packages.sh browser
 	@scripts/pytest.sh tests/page -m browser $(PYTEST_FLAGS)
+
+test-deploy: all
+	@scripts/pytest.sh tests/deploy -m deploy $(PYTEST_FLAGS)
 
 sanitize:
 	@$(MAKE) test BUILD=$(BUILD)/sanitize \

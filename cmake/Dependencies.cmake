@@ -1,4 +1,5 @@
-# Imported targets: nvidia_headers, libevent, jansson, ncurses, cmocka.
+# Imported targets: nvidia_headers, libevent, libevent_extra, inih, jansson, ncurses, cmocka; and,
+# for the device plugin, nghttp2 and protobuf_c, with its compiler in PROTOC_C.
 
 execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/find-nvidia-headers.sh
                 OUTPUT_VARIABLE header_dirs OUTPUT_STRIP_TRAILING_WHITESPACE
@@ -18,9 +19,17 @@ function(import_library target)
 endfunction()
 
 import_library(libevent libevent_core.a event_core)
+import_library(libevent_extra libevent_extra.a event_extra)
+target_link_libraries(libevent_extra INTERFACE libevent)
+import_library(inih libinih.a inih)
 import_library(jansson libjansson.a jansson)
 import_library(ncurses libncursesw.a ncursesw)
 import_library(cmocka cmocka)
+if(COTENANT_DEVICE_PLUGIN)
+  import_library(nghttp2 libnghttp2.a nghttp2)
+  import_library(protobuf_c libprotobuf-c.a protobuf-c)
+  find_program(PROTOC_C protoc-c REQUIRED)
+endif()
 
 # Most distributions keep the lower half of ncurses in a library of its own.
 find_library(tinfo_FILE NAMES libtinfow.a libtinfo.a tinfow tinfo)

@@ -2,6 +2,7 @@
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+set(COTENANT_DEVICE_PLUGIN OFF CACHE BOOL "")
 
 get_filename_component(libraries ${CMAKE_CURRENT_LIST_DIR}/../build/arm64-libraries ABSOLUTE)
 set(CMAKE_C_STANDARD_INCLUDE_DIRECTORIES ${libraries}/usr/include

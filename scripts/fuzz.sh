@@ -19,4 +19,5 @@ fuzz() {
 }
 export -f fuzz
 
-basename -s .c tests/fuzz/*.c | xargs -n 1 -P "$3" bash -c 'fuzz "$@"' fuzz "$1" "$2"
+basename -a "$1"/tests/fuzz_* | sed 's/^fuzz_//' |
+    xargs -n 1 -P "$3" bash -c 'fuzz "$@"' fuzz "$1" "$2"

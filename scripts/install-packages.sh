@@ -25,9 +25,14 @@ build)
     need cmake command -v cmake
     need libc6-dev has_header argp.h
     need libevent-dev has_header event2/event.h
+    need libinih-dev has_header ini.h
     need libjansson-dev has_header jansson.h
     need libncurses-dev has_header curses.h
     need libcmocka-dev has_header cmocka.h
+    need libnghttp2-dev has_header nghttp2/nghttp2.h
+    need libprotobuf-c-dev has_header protobuf-c/protobuf-c.h
+    need protobuf-c-compiler command -v protoc-c
+    need scdoc command -v scdoc
     ;;
 python)
     need python3 python3 -c 'import json'
