@@ -163,6 +163,7 @@ const char *crowd_make_way(struct policy *policy, struct gang *waiter,
     uint32_t gpus = census_nonzero(demand.bytes);
     if (!gpus)
         return NULL;
+    waiter->wait.crowded = true;
     if (!handover_probe(policy, waiter, needs, gpus))
         return WHY_CROWDED;
 

@@ -98,8 +98,8 @@ uint64_t ledger_overhead_bound(const struct policy *policy, const struct policy_
     uint64_t context = ledger_context_bound(ledger);
     uint64_t bound = max_u64(holding->overhead + min_u64(hidden, MOST_HIDDEN_CONTEXTS * context),
                              holding->contexts * context);
-    /* With more than the card has to give, it could never come back. */
-    uint64_t most = less_u64(policy_limit(policy, gpu), scale_headroom(ledger->total) + PAGE_BYTES);
+    /* It could never come back with more than the limit, which estimates may have doubled. */
+    uint64_t most = less_u64(policy_limit(policy, gpu) / 2, scale_headroom(ledger->total));
     return max_u64(min_u64(bound, most), holding->overhead);
 }
 
@@ -190,6 +190,12 @@ static void reckon(const struct policy *policy, struct policy_tenant *tenant, un
     if (!holding->contexts && !census_parked(tenant) && may_be_making_context(policy, tenant))
         sum->expected += ledger_context_bound(&policy->ledgers[gpu]);
 
+    /* As an estimate, so generous a figure would hide foreign memory. */
+    if (holding->provisional && !tenant->disturbed) {
+        holding->overhead = holding->counted_contexts = 0;
+        holding->provisional = false;
+    }
+
     if (listed && !tenant->disturbed) {
         holding->overhead = holding->figure - holding->resident;
         holding->measured = true;
@@ -212,7 +218,7 @@ static void reckon(const struct policy *policy, struct policy_tenant *tenant, un
     }
 
     uint64_t booked = max_u64(holding->room, holding->room_before);
-    if (holding->measured)
+    if (holding->measured || holding->provisional)
         booked += holding->overhead;
     else
         sum->estimated += holding->overhead;

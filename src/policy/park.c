@@ -21,6 +21,7 @@ static void take_back_overhead(const struct ledger *ledger, struct holding *hold
     holding->overhead = remembered ? holding->parked_overhead
                                    : less_u64(holding->parked, scale_headroom(ledger->total));
     holding->measured = remembered && holding->parked_measured;
+    holding->provisional = !remembered;
     holding->counted_contexts = contexts;
 }
 
@@ -33,12 +34,11 @@ bool park_note_report(struct policy *policy, struct policy_tenant *tenant,
         struct holding *holding = &tenant->gpus[gpu];
         uint64_t need = parked ? report->usage[gpu].parked : 0,
                  contexts = report->gpus[gpu].contexts;
-        /* A whole parking and return can hide between two reports, as on a move to its own card. */
-        if (contexts && !holding->contexts && (holding->parked || census_parked(tenant)))
+        if (contexts && !holding->contexts && holding->parked)
             take_back_overhead(&policy->ledgers[gpu], holding, contexts);
         if (parked && !census_parked(tenant)) {
             holding->overhead = holding->counted_contexts = 0;
-            holding->measured = false;
+            holding->measured = holding->provisional = false;
         }
         /* It asks for figures just before it makes a context. */
         if (contexts || parked)
@@ -66,12 +66,17 @@ void park_fill_order(const struct policy *policy, struct policy_tenant *tenant,
                      enum wire_sequel sequel, struct wire_order *order)
 {
     order->sequel = sequel;
-    for (EACH_GPU(gpu, census_parked(tenant) ? 0 : tenant->visible)) {
+    /* Before the order reaches it, it may come back, or make a context on any of them. */
+    for (EACH_GPU(gpu, tenant->visible)) {
+        const struct ledger *ledger = &policy->ledgers[gpu];
         struct holding *holding = &tenant->gpus[gpu];
-        /* It may make a context on any of them before the order reaches it. */
-        order->overhead[gpu] = holding->contexts ? ledger_overhead_bound(policy, tenant, gpu)
-                                                 : ledger_context_bound(&policy->ledgers[gpu]);
-        holding->parked_overhead = holding->overhead;
+        if (holding->parked) {
+            order->overhead[gpu] = less_u64(holding->parked, scale_headroom(ledger->total));
+            continue;
+        }
+        order->overhead[gpu] = max_u64(ledger_overhead_bound(policy, tenant, gpu),
+                                       holding->contexts ? 0 : ledger_context_bound(ledger));
+        holding->parked_overhead = holding->provisional ? 0 : holding->overhead;
         holding->parked_measured = holding->measured;
     }
     if (sequel != WIRE_THEN_MOVE)

@@ -86,6 +86,7 @@ static void serve_line(struct policy *policy, size_t count)
         gang->wait.reason = reason;
         gang->ahead = true;
         policy->blocked |= claimed_gpus(gang);
+        policy->cleared |= gang->wait.crowded ? claimed_gpus(gang) : 0;
         for (unsigned priority = 0; priority < gang->priority; priority++)
             policy->outranked[priority] |= claimed_gpus(gang);
     }
@@ -133,7 +134,7 @@ struct policy_next policy_decide(struct policy *policy, uint64_t now)
 {
     policy->now = now;
     policy->wake = NEVER;
-    policy->blocked = 0;
+    policy->blocked = policy->cleared = 0;
     memset(policy->outranked, 0, sizeof(policy->outranked));
     share_charge(policy);
     ledger_set_margins(policy);

@@ -377,7 +377,8 @@ static const char *serve_hungry(struct policy *policy, struct gang *gang)
     /* The drain of a capture cannot end until its growth is served. */
     if (census->evicting && !census->capturing)
         return MOVING;
-    if (fits(policy, gang)) {
+    /* Or others would come back as fast as they are parked for the waiter ahead. */
+    if (fits(policy, gang) && !(census->parked & policy->cleared)) {
         const char *hold = wake_hold(policy, gang);
         if (hold)
             return hold;

@@ -78,6 +78,7 @@ struct holding {
 
     uint64_t parked_overhead; /* as it was at the order to park, and will be again; or zero */
     bool parked_measured;
+    bool provisional;         /* `overhead` is the bound from an earlier daemon's order */
     uint64_t unguarded_until; /* it may be making a context for which it has claimed no room */
 };
 
@@ -170,6 +171,7 @@ struct wait {
     const char *reason;
     uint32_t barred; /* GPUs where a busy holder of higher priority keeps it out */
     bool contested;
+    bool crowded;           /* contexts have been in its way */
     bool fed;               /* victims have released room for it */
     unsigned orders;        /* open on its behalf */
     uint64_t flowing_since; /* since then its victims have been releasing room; or zero */
@@ -277,6 +279,7 @@ struct policy {
     uint32_t guarded; /* GPUs to which a parked tenant may return */
     uint32_t busy;    /* GPUs with a hand-over under way */
     uint32_t blocked; /* GPUs that an earlier waiter needs, as far as this decision has come */
+    uint32_t cleared; /* the part of `blocked` from which such a waiter wants contexts gone */
     TAILQ_HEAD(, policy_tenant) tenants;
     TAILQ_HEAD(, gang) gangs;
     TAILQ_HEAD(, account) accounts; /* of users and jobs */
