@@ -8,6 +8,7 @@
 
 #define GPUS 2
 #define CARD (512 * MIB)
+#define CONTEXT (8 * MIB)
 #define MOST_DECISIONS 16
 
 struct tenant {
@@ -15,7 +16,7 @@ struct tenant {
     uint32_t gpus, open_order;
     struct wire_report draft, told;
     uint64_t granted[GPUS];
-    bool evicting;
+    bool evicting, moving;
 };
 
 static struct {
@@ -86,6 +87,13 @@ static void on_evicted(void *owner, uint64_t moved, const char *error)
     tenant->evicting = false;
 }
 
+static void on_moved(void *owner, const char *error)
+{
+    struct tenant *tenant = owner;
+    HOLDS(tenant->books && tenant->moving && (!error || strlen(error) > 0));
+    tenant->moving = false;
+}
+
 static uint64_t host_spare(void *owner)
 {
     (void)owner;
@@ -98,8 +106,13 @@ static void sample(uint32_t gpus)
     for (EACH_GPU(gpu, gpus)) {
         uint64_t used = run.foreign;
         for (size_t i = 0; i < COUNT_OF(run.tenants); i++)
-            if (run.tenants[i].gpus >> gpu & 1)
-                used += run.tenants[i].told.gpus[gpu].resident;
+            if (run.tenants[i].gpus >> gpu & 1) {
+                const struct wire_holding *told = &run.tenants[i].told.gpus[gpu];
+                uint64_t figure = told->resident + (told->contexts ? CONTEXT : 0);
+                used += figure;
+                if (figure && i % 2)
+                    policy_sample_own(run.tenants[i].books, gpu, figure);
+            }
         used = min_u64(used, CARD);
         policy_sample_end(run.policy, gpu, &(struct policy_sample){CARD, 0, used, used, 0},
                           run.now);
@@ -158,6 +171,9 @@ enum step {
     WAIT,
     PROBE,
     OUTSIDE,
+    CHECKPOINT,
+    PARK,
+    MOVE,
     STEP_COUNT
 };
 
@@ -170,12 +186,14 @@ static void report(struct tenant *tenant, enum step step)
     struct wire_holding *holding = &draft->gpus[gpu];
     choice /= GPUS;
     if (step == ASK) {
-        draft->flags = WIRE_WAITING | choice;
+        draft->flags = WIRE_WAITING | choice | (draft->flags & WIRE_PARKED);
         draft->ask++;
         holding->growth = next_bytes();
-        holding->contexts = 1;
+        holding->contexts = !(draft->flags & WIRE_PARKED);
     } else if (step == FILL) {
+        draft->moves += (draft->flags & WIRE_MOVING) != 0;
         draft->flags = 0;
+        draft->usage[gpu].parked = 0;
         holding->room += tenant->granted[gpu] - holding->granted;
         holding->granted = tenant->granted[gpu];
         holding->swapped = less_u64(holding->swapped, holding->room - holding->resident);
@@ -190,6 +208,14 @@ static void report(struct tenant *tenant, enum step step)
         holding->swapped += moved;
         draft->host_bytes += moved;
         draft->copied_out += moved;
+    } else if (step == CHECKPOINT) {
+        draft->order_done = tenant->open_order;
+        draft->outcome = WIRE_DONE;
+        draft->flags =
+            WIRE_PARKED | (choice & 1 ? WIRE_WAITING : 0U) | (choice & 2 ? WIRE_MOVING : 0U);
+        draft->usage[gpu].parked = next_bytes();
+        holding->swapped += holding->resident;
+        holding->room = holding->resident = holding->contexts = 0;
     } else if (step == CLAIM) {
         uint64_t figure = next_bytes();
         size_t figures = offsetof(struct wire_report, gpus[GPUS]) / sizeof(figure);
@@ -221,9 +247,18 @@ static void take_step(uint64_t wake)
         tenant->books = policy_join(run.policy, tenant, choice >> 2 & 1, choice & 8 ? "gang" : "",
                                     tenant->gpus, run.now);
         HOLDS(tenant->books);
-    } else if (step == EVICT) {
+        policy_set_abilities(tenant->books, choice >> 4 & 3);
+        struct wire_terms terms = {.park_after = (choice >> 6) * SECOND};
+        policy_set_terms(run.policy, tenant->books, 0, 0, &terms, run.now);
+    } else if (step == EVICT || step == PARK) {
         tenant->evicting = true;
-        policy_evict(tenant->books, run.now);
+        (step == PARK ? policy_park : policy_evict)(tenant->books, run.now);
+    } else if (step == MOVE) {
+        unsigned to = next_byte() % GPUS;
+        if (!policy_why_not_move(run.policy, tenant->books, to)) {
+            tenant->moving = true;
+            policy_move(run.policy, tenant->books, to, run.now);
+        }
     } else if (step == LEAVE) {
         leave(tenant);
     } else {
@@ -237,7 +272,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                                 .verdict = on_verdict,
                                                 .order = on_order,
                                                 .evicted = on_evicted,
-                                                .host_spare = host_spare};
+                                                .host_spare = host_spare,
+                                                .moved = on_moved};
     memset(&run, 0, sizeof(run));
     run.data = data;
     run.size = size;

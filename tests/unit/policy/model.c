@@ -48,7 +48,7 @@ uint64_t model_host_use(const struct model *model)
     return model->books.host_bytes + SUM(model, spilled);
 }
 
-static void ask_again(struct model *model)
+void model_ask_again(struct model *model)
 {
     model->books.ask++;
     model->short_of_room = false;
@@ -59,7 +59,7 @@ void model_grow(struct model *model, unsigned gpu, uint64_t bytes)
     assert_false(model_grows(model));
     model->books.gpus[gpu].growth = bytes;
     model->guess = false;
-    ask_again(model);
+    model_ask_again(model);
 }
 
 void model_guess(struct model *model, unsigned gpu, uint64_t bytes)
@@ -114,7 +114,7 @@ static void take_message(struct model *model, const struct wire_message *message
         model->denials++;
         memcpy(model->denial, verdict->reason, sizeof(model->denial));
         end_growth(model);
-        ask_again(model);
+        model_ask_again(model);
     }
 }
 
@@ -189,8 +189,11 @@ static void evict_extent(struct model *model)
         holding->swapped += bytes;
         return;
     }
-    ask_again(model);
-    answer(model, WIRE_DONE);
+    model_ask_again(model);
+    model->stage = CHECKPOINTING;
+    model->checkpoint_ends = world.now + model->checkpoint_time;
+    if (!model->order.sequel)
+        answer(model, WIRE_DONE);
 }
 
 static void carry_out_drained(struct model *model)
@@ -218,7 +221,13 @@ static void carry_out(struct model *model)
     if (model->awaits && !model->drained && model->awaits->ran_at <= model->order_at + TICK)
         drain_time = NEVER;
     uint64_t spent = world.now - model->order_at;
-    if (model->stage == MOVING) {
+    if (model->stage == CHECKPOINTING) {
+        if (!model_checkpoint(model))
+            return;
+        answer(model, WIRE_DONE);
+        if (!model_is_parked(model))
+            strcpy(model->books.detail, "the driver refused");
+    } else if (model->stage == MOVING) {
         if (link_is_ready())
             evict_extent(model);
     } else if (model->order.kind == WIRE_PREPARE) {
@@ -231,7 +240,8 @@ static void carry_out(struct model *model)
         for (unsigned gpu = 0; gpu < WORLD_GPUS; gpu++) {
             struct wire_holding *holding = &model->books.gpus[gpu];
             holding->room =
-                min_u64(holding->room, holding->resident + holding->swapped + holding->growth);
+                min_u64(holding->room, holding->resident + holding->swapped + holding->growth +
+                                           model->books.usage[gpu].parked);
         }
         answer(model, WIRE_DONE);
     } else if (model->order.kind == WIRE_REOPEN) {
@@ -250,7 +260,7 @@ static bool map(struct model *model, unsigned gpu, uint64_t bytes)
     if (bytes > world_free(gpu)) {
         model->refusals++;
         holding->room = holding->resident;
-        ask_again(model);
+        model_ask_again(model);
         return false;
     }
     holding->resident += bytes;
@@ -302,9 +312,15 @@ static void try_to_grow(struct model *model)
 
 static void publish(struct model *model)
 {
-    bool waits = model_grows(model) || (model->busy && SUM(model, swapped));
+    bool away = SUM(model, swapped) || model_is_parked(model);
+    if (model->moving && !away) {
+        model->moving = false;
+        ++*(model->move_failure ? &model->books.failed_moves : &model->books.moves);
+        strcpy(model->books.detail, model->move_failure ? model->move_failure : "");
+    }
+    bool waits = model_grows(model) || ((model->busy || model->moving) && away);
     if (waits && !model_waits(model)) {
-        ask_again(model);
+        model_ask_again(model);
         model->waiting_since = world.now;
     }
     if (waits)
@@ -312,7 +328,10 @@ static void publish(struct model *model)
     else
         model->short_of_room = false;
     model->books.flags = (waits ? WIRE_WAITING : 0U) | (model->guess ? WIRE_GUESS : 0U) |
-                         (waits && model->capturing ? WIRE_CAPTURING : 0U);
+                         (waits && model->capturing ? WIRE_CAPTURING : 0U) |
+                         (model_is_parked(model) ? WIRE_PARKED : 0U) |
+                         (model->moving ? WIRE_MOVING : 0U) |
+                         (model->restore_ends ? WIRE_CHANGING : 0U);
     if (memcmp(&model->books, &model->sent, sizeof(model->sent)) != 0)
         model_post(&model->outbox, WIRE_REPORT, &model->books, sizeof(model->books));
     model->sent = model->books;
@@ -327,7 +346,7 @@ void model_tick(struct model *model)
     }
     for (const struct wire_message *message; (message = model_collect(&model->inbox, world.now));)
         take_message(model, message);
-    if (model->stage != NO_ORDER)
+    if (model->stage != NO_ORDER && !model->restore_ends)
         carry_out(model);
     if (model->drained && world.now > model->order_at + model->order.deadline + 3 * SECOND)
         fail_msg("a drained tenant was forgotten (seed %u)", world.seed);
@@ -335,7 +354,10 @@ void model_tick(struct model *model)
     /* A capture goes on while a drain waits for its end. */
     bool open = !model->drained &&
                 (model->stage == NO_ORDER || model->capturing || model->order.kind == WIRE_PREPARE);
-    if (SUM(model, swapped)) {
+    if (model_is_parked(model)) {
+        if ((model->stage == NO_ORDER || model->restore_ends) && !model->drained)
+            model_restore(model);
+    } else if (SUM(model, swapped)) {
         if (model->stage == NO_ORDER && link_is_ready())
             swap_in_extent(model);
     } else if (open && model_grows(model)) {
@@ -356,5 +378,5 @@ void model_reconnect(struct model *model)
     model->books.order_done = model->last_serial = 0;
     model->stage = NO_ORDER;
     model->drained = model->known = model->paced = false;
-    ask_again(model);
+    model_ask_again(model);
 }

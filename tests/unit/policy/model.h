@@ -34,6 +34,9 @@ struct model {
     uint64_t overhead[WORLD_GPUS];
     uint64_t user, job; /* these take effect at world_set_terms */
     struct wire_terms terms;
+    uint32_t abilities;       /* this too */
+    uint64_t checkpoint_time; /* and that of a restore */
+    bool fails_checkpoint, fails_on_target;
 
     /* A test reads these. */
     struct wire_report books;
@@ -45,11 +48,14 @@ struct model {
     bool forced_done;
     char forced_error[WIRE_TEXT_SIZE];
     uint64_t forced_moved;
+    unsigned park_orders, parks, restores;
+    bool move_done;
+    char move_error[WIRE_TEXT_SIZE];
 
     bool alive, drained;
     bool known; /* this daemon has had a report from it */
     const char *gang;
-    uint32_t gpus;
+    uint32_t gpus, sees; /* it has contexts on the first, and may be moved to the second */
     struct policy_tenant *tenant;
     uint64_t granted[WORLD_GPUS]; /* with what is still in the mail */
     uint32_t last_serial;
@@ -59,11 +65,18 @@ struct model {
     enum {
         NO_ORDER,
         DRAINING,
-        MOVING
+        MOVING,
+        CHECKPOINTING
     } stage;
     uint64_t order_at, waiting_since;
     bool guess, short_of_room, drop_copies;
     uint64_t spill_allowance;
+
+    uint64_t contexts[WORLD_GPUS]; /* their bytes, while it is parked */
+    uint64_t checkpoint_ends, restore_ends, gives_up_at;
+    bool moving;
+    unsigned from, to;
+    const char *move_failure;
 };
 
 /* Each of these is one call of its program. */
@@ -72,6 +85,7 @@ void model_guess(struct model *model, unsigned gpu, uint64_t bytes);
 void model_free(struct model *model, unsigned gpu, uint64_t bytes);
 
 bool model_waits(const struct model *model);
+bool model_is_parked(const struct model *model);
 bool model_grows(const struct model *model);
 uint64_t model_allocated(const struct model *model, unsigned gpu);
 uint64_t model_host_use(const struct model *model);
@@ -79,6 +93,11 @@ uint64_t model_host_use(const struct model *model);
 void model_post(struct mail *mail, enum wire_type type, const void *payload, size_t size);
 /* The first letter if it is due by `time`, else NULL. Valid until the next post. */
 const struct wire_message *model_collect(struct mail *mail, uint64_t time);
+
+/* The parts of a tick in model_park.c. */
+bool model_checkpoint(struct model *model); /* returns whether it has ended */
+void model_restore(struct model *model);
+void model_ask_again(struct model *model);
 
 void model_tick(struct model *model);
 /* Starts over with a new daemon. */

@@ -18,10 +18,12 @@ struct habits {
     uint64_t most_bytes; /* of one tenant on one GPU */
     unsigned grow, free, pause, overreach, guess, capture;
     unsigned die, stop, hang, evict, foreign, restart, terms;
+    unsigned park, move;
 };
 
 static unsigned first_seed, seed_count;
 static unsigned evictions;
+static bool parkable;
 
 static bool once_in(unsigned ticks)
 {
@@ -49,7 +51,14 @@ static void add_random_model(void)
 {
     static const char *const gangs[] = {"", "", "", "a", "a", "b"};
     uint32_t gpus = once_in(2) ? 1 : 1 + (uint32_t)world_random((1U << WORLD_GPUS) - 1);
-    struct model *model = world_add(gpus, gangs[world_random(COUNT_OF(gangs))]);
+    const char *gang = gangs[world_random(COUNT_OF(gangs))];
+    struct model *model = (parkable ? world_add_parkable : world_add)(gpus, gang);
+    if (parkable) {
+        model->checkpoint_time = world_random(once_in(4) ? 2 * SECOND : 100 * MILLISECOND);
+        model->fails_checkpoint = once_in(10);
+        model->fails_on_target = once_in(5);
+        model->terms.park_after = once_in(3) ? world_random(2 * SECOND) : 0;
+    }
     model->busy = true;
     model->has_disk = true;
     draw_terms(model);
@@ -101,6 +110,10 @@ static void suffer(struct model *model, const struct habits *habits)
         model->drain_time = model->drain_time == NEVER ? TICK : NEVER;
     if (once_in(habits->evict))
         world_evict(model);
+    if (once_in(habits->park))
+        world_park(model);
+    if (once_in(habits->move))
+        world_move(model, any_gpu(UINT32_MAX));
     if (once_in(habits->terms)) {
         model->terms.paused = once_in(4);
         draw_terms(model);
@@ -293,6 +306,62 @@ static void host_ram_is_never_overdrawn(void **state)
     }
 }
 
+static unsigned restores(void)
+{
+    unsigned count = 0;
+    for (size_t i = 0; i < world.model_count; i++)
+        count += world.models[i].restores;
+    return count;
+}
+
+/* The model fails the test if it is restored onto a card that has no room for it. */
+static void parked_and_moved_tenants_all_come_back(void **state)
+{
+    (void)state;
+    unsigned count = 0;
+    for (unsigned seed = first_seed; seed < first_seed + seed_count; seed++) {
+        parkable = true;
+        populate(seed);
+        parkable = false;
+        live(&(struct habits){340 * MIB, .grow = 300, .free = 2000, .pause = 2000, .guess = 9000,
+                              .capture = 10, .stop = 40000, .evict = 15000, .terms = 15000,
+                              .park = 4000, .move = 4000},
+             15 * SECOND);
+        for (size_t i = 0; i < world.model_count; i++)
+            world.models[i].stopped = false;
+        check_all_are_served();
+        count += restores();
+    }
+    assert_true(count > seed_count);
+}
+
+static void tenants_take_turns_with_their_contexts(void **state)
+{
+    (void)state;
+    for (unsigned seed = first_seed; seed < first_seed + seed_count; seed++) {
+        world_close(NULL);
+        world_open(NULL);
+        world_seed(seed);
+        world.most_delay = world_random(6) * TICK;
+        /* A new daemon that knows no pids can only guess at the contexts that are there. */
+        world.restless = world.unlisted = once_in(3);
+        world.settings.turn = once_in(2) ? POLICY_AUTOMATIC_TURN : 300 * MILLISECOND;
+        world_restart(false);
+        for (size_t i = 0; i < WORLD_MODELS; i++) {
+            struct model *model = world_add_parkable(1, "");
+            model->checkpoint_time = world_random(700 * MILLISECOND);
+            draw_terms(model);
+            world_grow(model, 0, 2 * PAGE_BYTES);
+            world_park(model);
+            world_run(SECOND);
+        }
+        world.foreign[0] = CARD - DRIVER_RESERVE - 5 * CONTEXT - PAGES(world_random(2 * CONTEXT));
+        live(&(struct habits){.pause = 1500, .restart = 8000}, 10 * SECOND);
+        check_all_are_served();
+        CHECK(restores() >= WORLD_MODELS);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -302,6 +371,8 @@ int main(void)
         WORLD_TEST(serves_every_waiter_in_the_end),
         WORLD_TEST(waits_are_bounded_among_busy_tenants),
         WORLD_TEST(host_ram_is_never_overdrawn),
+        WORLD_TEST(parked_and_moved_tenants_all_come_back),
+        WORLD_TEST(tenants_take_turns_with_their_contexts),
     };
     first_seed = setting("POLICY_FIRST_SEED", 1);
     seed_count = setting("POLICY_SEEDS", 25);

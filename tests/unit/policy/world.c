@@ -88,13 +88,14 @@ static void on_order(void *owner, const struct wire_order *order)
     struct model *model = owner;
     if (model->books.order_done != model->last_serial || !order->serial)
         fail_msg("a second order before the first was answered (seed %u)", world.seed);
-    bool forced = order->bytes[__builtin_ctz(model->gpus)] == UINT64_MAX;
+    bool forced = order->bytes[__builtin_ctz(model->gpus | model->sees)] == UINT64_MAX;
     for (EACH_MODEL(mate))
         if (order->kind == WIRE_EVICT && !forced && model->gang[0] && mate->alive &&
             mate != model && strcmp(mate->gang, model->gang) == 0 && !model->drained)
             fail_msg("a gang's member was evicted without a drain (seed %u)", world.seed);
     model->last_serial = order->serial;
     model->orders[order->kind]++;
+    model->park_orders += order->sequel != WIRE_NO_SEQUEL;
     model_post(&model->inbox, WIRE_ORDER, order, sizeof(*order));
 }
 
@@ -104,6 +105,14 @@ static void on_evicted(void *owner, uint64_t moved, const char *error)
     model->forced_done = true;
     model->forced_moved = moved;
     snprintf(model->forced_error, sizeof(model->forced_error), "%s", error ? error : "");
+}
+
+static void on_moved(void *owner, const char *error)
+{
+    struct model *model = owner;
+    assert_false(model->move_done);
+    model->move_done = true;
+    snprintf(model->move_error, sizeof(model->move_error), "%s", error ? error : "");
 }
 
 static void on_pace(void *owner, bool on)
@@ -201,7 +210,7 @@ uint64_t world_grow(struct model *model, unsigned gpu, uint64_t bytes)
 void world_restart(bool replaced)
 {
     static const struct policy_outlet outlet = {on_grant,   on_verdict, on_order, on_evicted,
-                                                host_spare, on_pace,    NULL};
+                                                host_spare, on_pace,    on_moved};
     if (world.policy)
         policy_destroy(world.policy);
     for (EACH_MODEL(model))
@@ -216,13 +225,15 @@ void world_connect(struct model *model)
 {
     world_sample();
     model_reconnect(model);
-    model->tenant = policy_join(world.policy, model, 1, model->gang, model->gpus, world.now);
+    model->tenant =
+        policy_join(world.policy, model, 1, model->gang, model->gpus | model->sees, world.now);
     assert_non_null(model->tenant);
     world_set_terms(model);
 }
 
 void world_set_terms(struct model *model)
 {
+    policy_set_abilities(model->tenant, model->abilities);
     policy_set_terms(world.policy, model->tenant, model->user, model->job, &model->terms,
                      world.now);
     world.eventful = true;
@@ -234,7 +245,7 @@ void world_set_priority(struct model *model, enum wire_priority priority)
     world_set_terms(model);
 }
 
-struct model *world_add(uint32_t gpus, const char *gang)
+static struct model *add(uint32_t gpus, const char *gang, uint32_t abilities)
 {
     struct model *model = world.models;
     while (model->alive)
@@ -244,6 +255,8 @@ struct model *world_add(uint32_t gpus, const char *gang)
     model->alive = true;
     model->gang = gang;
     model->gpus = gpus;
+    model->abilities = abilities;
+    model->sees = abilities ? (1U << WORLD_GPUS) - 1 : 0;
     model->ran_at = world.now;
     world_connect(model);
     for (EACH_GPU(gpu, gpus)) {
@@ -251,6 +264,18 @@ struct model *world_add(uint32_t gpus, const char *gang)
         model->books.gpus[gpu].contexts = 1;
     }
     world_run(world.most_delay + 2 * TICK);
+    return model;
+}
+
+struct model *world_add(uint32_t gpus, const char *gang)
+{
+    return add(gpus, gang, 0);
+}
+
+struct model *world_add_parkable(uint32_t gpus, const char *gang)
+{
+    struct model *model = add(gpus, gang, WIRE_CAN_PARK | WIRE_CAN_MOVE);
+    model->checkpoint_time = 50 * MILLISECOND;
     return model;
 }
 
@@ -280,6 +305,24 @@ void world_evict(struct model *model)
     model->forced_done = false;
     policy_evict(model->tenant, world.now);
     world.eventful = true;
+}
+
+void world_park(struct model *model)
+{
+    model->forced_done = false;
+    policy_park(model->tenant, world.now);
+    world.eventful = true;
+}
+
+const char *world_move(struct model *model, unsigned to)
+{
+    const char *why = policy_why_not_move(world.policy, model->tenant, to);
+    if (why)
+        return why;
+    model->move_done = false;
+    policy_move(world.policy, model->tenant, to, world.now);
+    world.eventful = true;
+    return NULL;
 }
 
 struct policy_view world_view(struct model *model)

@@ -55,12 +55,17 @@ void world_connect(struct model *model);
 
 /* An idle tenant with a context on each of `gpus`. */
 struct model *world_add(uint32_t gpus, const char *gang);
+/* The same for one that can be parked, and moved to any GPU. */
+struct model *world_add_parkable(uint32_t gpus, const char *gang);
 /* A busy tenant of no gang, once it has been given `bytes` on GPU 0. */
 struct model *world_start(uint64_t bytes);
 void world_set_terms(struct model *model);
 void world_set_priority(struct model *model, enum wire_priority priority);
 void world_kill(struct model *model);
 void world_evict(struct model *model);
+void world_park(struct model *model);
+/* Returns why it is refused, or NULL. */
+const char *world_move(struct model *model, unsigned to);
 
 void world_run(uint64_t duration);
 /* Runs until the tenant neither waits nor grows, and returns how long that took. */

@@ -1,0 +1,111 @@
+/* The model's checkpoint and restore. */
+#include "model.h"
+
+#include "world.h"
+
+#define EXCHANGE(a, b)       \
+    do {                     \
+        uint64_t kept = (a); \
+        (a) = (b);           \
+        (b) = kept;          \
+    } while (0)
+
+bool model_is_parked(const struct model *model)
+{
+    const struct wire_usage *usage = model->books.usage;
+    return usage[0].parked || usage[1].parked || usage[2].parked;
+}
+
+static void exchange(struct model *model, unsigned a, unsigned b)
+{
+    struct wire_report *books = &model->books;
+    EXCHANGE(books->gpus[a].swapped, books->gpus[b].swapped);
+    EXCHANGE(books->gpus[a].growth, books->gpus[b].growth);
+    EXCHANGE(books->usage[a].parked, books->usage[b].parked);
+    EXCHANGE(model->contexts[a], model->contexts[b]);
+    books->gpus[a].room = books->gpus[b].room = 0;
+    model->gpus = 1U << b;
+    model_ask_again(model);
+}
+
+static bool can_checkpoint(const struct model *model)
+{
+    for (unsigned gpu = 0; gpu < WORLD_GPUS; gpu++)
+        if (model->books.gpus[gpu].resident || model->books.gpus[gpu].spilled)
+            return false;
+    return (model->abilities & WIRE_CAN_PARK) && !model->fails_checkpoint && !model->books.anchor;
+}
+
+static void give_up_contexts(struct model *model)
+{
+    model->parks++;
+    for (EACH_GPU(gpu, model->gpus)) {
+        model->books.usage[gpu].parked =
+            round_up(model->order.overhead[gpu], PAGE_BYTES) + HEADROOM;
+        model->books.gpus[gpu].contexts = 0;
+        EXCHANGE(model->contexts[gpu], model->overhead[gpu]);
+    }
+}
+
+bool model_checkpoint(struct model *model)
+{
+    if (!model_is_parked(model) && can_checkpoint(model)) {
+        if (world.now < model->checkpoint_ends)
+            return false;
+        give_up_contexts(model);
+    }
+    if (model->order.sequel != WIRE_THEN_MOVE)
+        return true;
+    model->moving = true;
+    model->from = model->order.from;
+    model->to = model->order.to;
+    model->move_failure = model_is_parked(model) ? NULL : "the checkpoint failed";
+    if (!model->move_failure)
+        exchange(model, model->from, model->to);
+    return true;
+}
+
+static void check_room(const struct model *model)
+{
+    for (EACH_GPU(gpu, model->gpus))
+        if (world_free(gpu) < model->contexts[gpu])
+            fail_msg("a tenant was restored onto a full card (seed %u)", world.seed);
+}
+
+/* Its call fails after a verdict, and the program tries again. */
+static void lack_room(struct model *model)
+{
+    if (!model->short_of_room) {
+        model->gives_up_at = world.now + 100 * MILLISECOND;
+    } else if (world.now >= model->gives_up_at) {
+        model->denials++;
+        model_ask_again(model);
+    }
+}
+
+void model_restore(struct model *model)
+{
+    for (EACH_GPU(gpu, model->gpus))
+        if (model->books.gpus[gpu].room < model->books.usage[gpu].parked) {
+            lack_room(model);
+            return;
+        }
+    check_room(model);
+    if (!model->restore_ends)
+        model->restore_ends = world.now + model->checkpoint_time;
+    if (world.now < model->restore_ends)
+        return;
+    model->restore_ends = 0;
+    if (model->moving && model->fails_on_target && !model->move_failure) {
+        model->move_failure = "the restore failed";
+        exchange(model, model->to, model->from);
+        return;
+    }
+    model->restores++;
+    for (EACH_GPU(gpu, model->gpus)) {
+        model->books.gpus[gpu].room -= model->books.usage[gpu].parked;
+        model->books.usage[gpu].parked = 0;
+        model->books.gpus[gpu].contexts = 1;
+        EXCHANGE(model->contexts[gpu], model->overhead[gpu]);
+    }
+}

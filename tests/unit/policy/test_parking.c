@@ -1,0 +1,352 @@
+/* Tenants that give up their contexts, come back, and move. */
+#include "world.h"
+
+#include <string.h>
+
+#define SMALL (20 * MIB)
+#define WHOLE (CARD - DRIVER_RESERVE - CONTEXT)
+#define SAYS(text, part) assert_non_null(strstr(text, part))
+
+static struct model *idle_with(uint64_t bytes)
+{
+    struct model *model = world_add_parkable(1, "");
+    if (bytes)
+        world_grow(model, 0, bytes);
+    return model;
+}
+
+static struct model *parked_with(uint64_t bytes)
+{
+    struct model *model = idle_with(bytes);
+    world_park(model);
+    world_run(SECOND);
+    assert_true(model->forced_done && model_is_parked(model));
+    return model;
+}
+
+static uint64_t wake(struct model *model)
+{
+    model->busy = true;
+    return world_await(model);
+}
+
+static void await_move(struct model *model)
+{
+    for (uint64_t end = world.now + 60 * SECOND; !model->move_done; world_run(TICK))
+        assert_true(world.now < end);
+}
+
+static void a_parked_tenant_costs_nothing_and_wakes_at_once(void **state)
+{
+    (void)state;
+    struct model *a = parked_with(SMALL);
+    assert_int_equal(world_view(a).state, POLICY_PARKED);
+    assert_true(world.wake == NEVER);
+    struct model *b = world_start(WHOLE);
+    assert_int_equal(b->shorts, 0);
+    assert_false(b->paced);
+    world_kill(b);
+    assert_true(wake(a) < a->checkpoint_time + 20 * TICK);
+}
+
+static void one_that_cannot_be_parked_is_evicted_and_says_why(void **state)
+{
+    (void)state;
+    struct model *a = idle_with(SMALL);
+    a->fails_checkpoint = true;
+    world_park(a);
+    world_run(SECOND);
+    assert_true(a->forced_done && !a->forced_error[0]);
+    struct policy_view view = world_view(a);
+    assert_int_equal(view.state, POLICY_EVICTED);
+    SAYS(view.reason, "the driver refused");
+}
+
+static void a_parking_follows_an_eviction_that_is_under_way(void **state)
+{
+    (void)state;
+    struct model *a = idle_with(10 * SMALL);
+    world_evict(a);
+    world_run(5 * TICK);
+    world_park(a);
+    while (!a->forced_done)
+        world_run(TICK);
+    assert_true(model_is_parked(a));
+}
+
+static void park_after_probes_once_for_each_span(void **state)
+{
+    (void)state;
+    struct model *a = idle_with(SMALL);
+    a->terms.park_after = 10 * SECOND;
+    a->busy = true;
+    world_set_terms(a);
+    world_run(55 * SECOND);
+    assert_true(a->orders[WIRE_PROBE] <= 6);
+    a->busy = false;
+    world_run(9900 * MILLISECOND);
+    assert_int_equal(a->park_orders, 0);
+    world_run(400 * MILLISECOND);
+    assert_true(model_is_parked(a) && world.wake == NEVER);
+}
+
+static void park_after_tries_once_in_each_pause(void **state)
+{
+    (void)state;
+    struct model *a = idle_with(SMALL);
+    a->terms.park_after = SECOND;
+    a->fails_checkpoint = true;
+    world_set_terms(a);
+    for (unsigned pauses = 1; pauses <= 2; pauses++) {
+        world_run(20 * SECOND);
+        assert_int_equal(a->park_orders, pauses);
+        wake(a);
+        world_run(10 * TICK);
+        a->busy = false;
+    }
+}
+
+static void only_as_many_of_the_longest_idle_are_parked_as_it_takes(void **state)
+{
+    (void)state;
+    struct model *idle[3];
+    for (size_t i = 0; i < COUNT_OF(idle); i++) {
+        idle[i] = idle_with(i ? SMALL : 0);
+        world_run(100 * MILLISECOND);
+    }
+    struct model *big = world_start(WHOLE - CONTEXT);
+    assert_int_equal(big->shorts, 0);
+    assert_true(model_is_parked(idle[0]) && model_is_parked(idle[1]));
+    assert_int_equal(idle[2]->park_orders, 0);
+}
+
+static void nobody_is_parked_in_vain_or_while_busy(void **state)
+{
+    (void)state;
+    struct model *idle = idle_with(SMALL), *busy = idle_with(SMALL), *big = world_add(1, "");
+    busy->busy = true;
+    world_run(5 * SECOND);
+    world_grow(big, 0, WHOLE + PAGE_BYTES);
+    assert_int_equal(big->denials, 1);
+    world_grow(big, 0, WHOLE);
+    assert_int_equal(big->shorts, 1);
+    assert_int_equal(idle->park_orders + busy->park_orders, 0);
+}
+
+static void one_that_refuses_is_passed_over(void **state)
+{
+    (void)state;
+    struct model *anchored = idle_with(0), *refuser = idle_with(0), *willing = idle_with(0);
+    anchored->books.anchor = WIRE_ANCHOR_MANAGED;
+    refuser->fails_checkpoint = true;
+    world_run(5 * SECOND);
+    willing->ran_at = world.now - 2 * SECOND;
+    struct model *big = world_start(WHOLE - 2 * CONTEXT);
+    assert_true(model_is_parked(willing) && !big->shorts);
+    world_grow(big, 0, PAGE_BYTES);
+    assert_int_equal(anchored->park_orders, 0);
+    assert_int_equal(refuser->park_orders, 1);
+}
+
+static void a_new_context_parks_one_neighbour(void **state)
+{
+    (void)state;
+    struct model *first = idle_with(0), *second = idle_with(0);
+    world.foreign[0] = world_free(0) - HEADROOM;
+    world_run(6 * SECOND);
+    struct model *newcomer = world_add_parkable(0, "");
+    model_guess(newcomer, 0, 8 * CONTEXT);
+    world_await(newcomer);
+    assert_int_equal(first->parks + second->parks, 1);
+    assert_true(newcomer->books.gpus[0].room >= CONTEXT);
+}
+
+static void no_room_is_granted_until_it_is_really_free(void **state)
+{
+    (void)state;
+    struct model *a = parked_with(SMALL), *b = world_start(WHOLE);
+    world.linger_time = 3 * SECOND;
+    world_kill(b);
+    assert_true(wake(a) >= world.linger_time);
+
+    a->busy = false;
+    world_park(a);
+    world_run(SECOND);
+    world.foreign[0] = world_free(0) - CONTEXT / 2;
+    a->busy = true;
+    world_run(11 * SECOND);
+    assert_int_equal(a->books.gpus[0].room, 0);
+    assert_true(a->denials > 0);
+    world.foreign[0] = 0;
+    world_await(a);
+}
+
+static void a_foreign_rise_during_the_hand_over_is_seen(void **state)
+{
+    (void)state;
+    struct model *a = parked_with(0), *b = world_start(WHOLE);
+    world.restless = true;
+    a->busy = true;
+    while (world_free(0) < CONTEXT)
+        world_run(TICK);
+    world.foreign[0] = world_free(0);
+    world_await(a);
+    assert_true(b->orders[WIRE_EVICT] > 1);
+}
+
+static void the_reserve_is_not_waived_for_contexts(void **state)
+{
+    (void)state;
+    struct model *a = parked_with(SMALL);
+    policy_set_reserve(world.policy, 0, WHOLE);
+    a->busy = true;
+    world_run(SECOND);
+    assert_int_equal(a->books.gpus[0].room, 0);
+}
+
+static void one_that_filled_the_card_comes_back_whole(void **state)
+{
+    (void)state;
+    struct model *a = parked_with(WHOLE);
+    wake(a);
+    assert_int_equal(a->books.gpus[0].resident, WHOLE);
+}
+
+static void an_unlisted_tenant_gets_room_for_what_it_has_loaded_since(void **state)
+{
+    (void)state;
+    world.unlisted = true;
+    struct model *a = idle_with(SMALL);
+    a->overhead[0] += 5 * CONTEXT;
+    world_run(SECOND);
+    world_park(a);
+    world_run(SECOND);
+    assert_true(a->books.usage[0].parked >= 6 * CONTEXT);
+}
+
+static void a_context_in_the_making_keeps_a_restore_waiting(void **state)
+{
+    (void)state;
+    struct model *a = idle_with(0), *newcomer = world_add_parkable(0, "");
+    newcomer->books.figures_asked++;
+    world_park(a);
+    world_run(SECOND);
+    world.foreign[0] = world_free(0) - a->books.usage[0].parked;
+    a->busy = true;
+    world_run(SECOND);
+    assert_int_equal(a->books.gpus[0].room, 0);
+    world_await(a);
+}
+
+static void a_new_daemon_leaves_room_for_a_restore_that_it_cannot_know_of(void **state)
+{
+    (void)state;
+    struct model *a = parked_with(0), *b = world_add(1, "");
+    a->checkpoint_time = 700 * MILLISECOND;
+    a->busy = true;
+    world_run(10 * TICK);
+    assert_true(a->restore_ends > 0);
+    world_restart(true);
+    world_connect(b);
+    model_grow(b, 0, WHOLE);
+    world_await(a);
+    world_connect(a);
+    world_await(b);
+}
+
+static void a_slow_checkpoint_is_no_silence(void **state)
+{
+    (void)state;
+    struct model *a = idle_with(SMALL);
+    a->checkpoint_time = 6 * SECOND;
+    assert_null(world_move(a, 1));
+    while (!a->move_done)
+        assert_int_not_equal(world_view(a).state, POLICY_STUCK);
+    assert_string_equal(a->move_error, "");
+}
+
+static void a_move_ends_when_it_runs_on_the_target(void **state)
+{
+    (void)state;
+    struct model *a = idle_with(SMALL);
+    for (unsigned moves = 1, to = 1; moves <= 3; moves++, to = 2) {
+        assert_null(world_move(a, to));
+        SAYS(world_move(a, 0), "already");
+        await_move(a);
+        assert_string_equal(a->move_error, "");
+        assert_int_equal(a->books.gpus[to].resident, SMALL);
+        assert_int_equal(a->restores, moves);
+    }
+    assert_int_equal(world_start(WHOLE)->shorts, 0);
+}
+
+static void a_move_that_fails_leaves_it_where_it_was(void **state)
+{
+    (void)state;
+    struct model *a = idle_with(SMALL);
+    a->fails_on_target = true;
+    for (unsigned step = 0; step < 2; step++, a->fails_checkpoint = true) {
+        assert_null(world_move(a, 1));
+        await_move(a);
+        SAYS(a->move_error, step ? "checkpoint" : "restore");
+        assert_int_equal(a->books.gpus[0].resident, SMALL);
+    }
+}
+
+static void a_move_of_a_stopped_tenant_ends(void **state)
+{
+    (void)state;
+    struct model *a = idle_with(SMALL);
+    assert_null(world_move(a, 1));
+    while (!a->restore_ends)
+        world_run(TICK);
+    a->stopped = true;
+    await_move(a);
+    SAYS(a->move_error, "stopped");
+}
+
+static void moves_that_cannot_work_are_refused(void **state)
+{
+    (void)state;
+    struct model *a = idle_with(SMALL), *rank = world_add_parkable(1, "ranks");
+    world_add_parkable(1, "ranks");
+    policy_set_chip(world.policy, 2, 1);
+    world.foreign[1] = CARD - SMALL;
+    world_run(6 * SECOND);
+    world_sample();
+    SAYS(world_move(a, 2), "chip");
+    SAYS(world_move(a, 1), "not fit");
+    SAYS(world_move(rank, 1), "gang");
+    SAYS(world_move(world_add(1, ""), 1), "driver");
+    SAYS(world_move(world_add_parkable(5, ""), 1), "several");
+    SAYS(world_move(world_add_parkable(0, ""), 1), "no context");
+    assert_int_equal(a->last_serial, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WORLD_TEST(a_parked_tenant_costs_nothing_and_wakes_at_once),
+        WORLD_TEST(one_that_cannot_be_parked_is_evicted_and_says_why),
+        WORLD_TEST(a_parking_follows_an_eviction_that_is_under_way),
+        WORLD_TEST(park_after_probes_once_for_each_span),
+        WORLD_TEST(park_after_tries_once_in_each_pause),
+        WORLD_TEST(only_as_many_of_the_longest_idle_are_parked_as_it_takes),
+        WORLD_TEST(nobody_is_parked_in_vain_or_while_busy),
+        WORLD_TEST(one_that_refuses_is_passed_over),
+        WORLD_TEST(a_new_context_parks_one_neighbour),
+        WORLD_TEST(no_room_is_granted_until_it_is_really_free),
+        WORLD_TEST(a_foreign_rise_during_the_hand_over_is_seen),
+        WORLD_TEST(the_reserve_is_not_waived_for_contexts),
+        WORLD_TEST(one_that_filled_the_card_comes_back_whole),
+        WORLD_TEST(an_unlisted_tenant_gets_room_for_what_it_has_loaded_since),
+        WORLD_TEST(a_context_in_the_making_keeps_a_restore_waiting),
+        WORLD_TEST(a_new_daemon_leaves_room_for_a_restore_that_it_cannot_know_of),
+        WORLD_TEST(a_slow_checkpoint_is_no_silence),
+        WORLD_TEST(a_move_ends_when_it_runs_on_the_target),
+        WORLD_TEST(a_move_that_fails_leaves_it_where_it_was),
+        WORLD_TEST(a_move_of_a_stopped_tenant_ends),
+        WORLD_TEST(moves_that_cannot_work_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
