@@ -32,6 +32,7 @@ LONG_LIVED = 2
 CARD = "128M"  # half of it goes to contexts; the rest holds about three tenants
 HANG_SECONDS = 60
 FAULT_SECONDS = 0.3
+COMMANDS = "evict", "park", "move"
 STUCK_SECONDS = 9  # long enough for waiters to spill
 
 
@@ -68,7 +69,7 @@ class Chaos:
     @property
     def hand_overs(self):
         """Evictions that the status showed, less those that a command may have caused."""
-        return max(0, sum(self.evictions.values()) - self.faults["evict"])
+        return max(0, sum(self.evictions.values()) - sum(self.faults[k] for k in COMMANDS))
 
     def new_tenant(self):
         return Tenant(self.machine, self.random.getrandbits(32))
@@ -107,10 +108,20 @@ class Chaos:
         tenant.stopped_until = time.monotonic() + seconds
         return True
 
-    def evict(self):
+    def command(self, verb, *options):
         pid = self.random.choice(self.tenants).child.pid
-        self.commands.append((self.machine.spawn(COTENANT, "evict", pid), time.monotonic()))
+        self.commands.append((self.machine.spawn(COTENANT, verb, pid, *options), time.monotonic()))
         return True
+
+    def evict(self):
+        return self.command("evict")
+
+    def park(self):
+        return self.command("park")
+
+    def move(self):
+        """Mostly to the first card, which must stay crowded."""
+        return self.command("move", "--to", self.random.choice([0, 0, 1]))
 
     def foreign(self):
         """It may find the card full, as any unmanaged program may."""
@@ -213,6 +224,7 @@ class Chaos:
     def run(self, hand_overs):
         """One daemon serves all of the second half, so that a leak of its own adds up."""
         faults = [self.kill, self.end, self.stop, self.evict, self.foreign, self.foreign]
+        faults += [self.park, self.move]
         self.rage([*faults, self.restart], hand_overs // 2)
         before = self.footprints()
         self.rage(faults, hand_overs)
@@ -231,7 +243,7 @@ class Chaos:
 
 def run(hand_overs, seed):
     began = time.monotonic()
-    machine = SimulatedMachine(memory=CARD)
+    machine = SimulatedMachine(memory=CARD, gpus=2)
     try:
         chaos = Chaos(machine, seed)
         chaos.run(hand_overs)
