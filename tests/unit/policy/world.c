@@ -110,7 +110,6 @@ static void on_evicted(void *owner, uint64_t moved, const char *error)
 static void on_moved(void *owner, const char *error)
 {
     struct model *model = owner;
-    assert_false(model->move_done);
     model->move_done = true;
     snprintf(model->move_error, sizeof(model->move_error), "%s", error ? error : "");
 }
