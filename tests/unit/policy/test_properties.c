@@ -347,10 +347,13 @@ static void tenants_take_turns_with_their_contexts(void **state)
         world.restless = world.unlisted = once_in(3);
         world.settings.turn = once_in(2) ? POLICY_AUTOMATIC_TURN : 300 * MILLISECOND;
         world_restart(false);
+        /* Low priorities wait for minutes, which take a while on this clock too. */
+        bool ranked = once_in(8);
         for (size_t i = 0; i < WORLD_MODELS; i++) {
             struct model *model = world_add_parkable(1, "");
             model->checkpoint_time = world_random(700 * MILLISECOND);
-            draw_terms(model);
+            if (ranked)
+                draw_terms(model);
             world_grow(model, 0, 2 * PAGE_BYTES);
             world_park(model);
             world_run(SECOND);
