@@ -227,12 +227,12 @@ void world_connect(struct model *model)
     model->tenant =
         policy_join(world.policy, model, 1, model->gang, model->gpus | model->sees, world.now);
     assert_non_null(model->tenant);
+    policy_set_abilities(model->tenant, model->abilities);
     world_set_terms(model);
 }
 
 void world_set_terms(struct model *model)
 {
-    policy_set_abilities(model->tenant, model->abilities);
     policy_set_terms(world.policy, model->tenant, model->user, model->job, &model->terms,
                      world.now);
     world.eventful = true;
