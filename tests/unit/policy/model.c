@@ -226,7 +226,7 @@ static void carry_out(struct model *model)
             return;
         answer(model, WIRE_DONE);
         if (!model_is_parked(model))
-            strcpy(model->books.detail, "the driver refused");
+            snprintf(model->books.detail, sizeof(model->books.detail), "%s", "the driver refused");
     } else if (model->stage == MOVING) {
         if (link_is_ready())
             evict_extent(model);
@@ -316,7 +316,8 @@ static void publish(struct model *model)
     if (model->moving && !away) {
         model->moving = false;
         ++*(model->move_failure ? &model->books.failed_moves : &model->books.moves);
-        strcpy(model->books.detail, model->move_failure ? model->move_failure : "");
+        snprintf(model->books.detail, sizeof(model->books.detail), "%s",
+                 model->move_failure ? model->move_failure : "");
     }
     bool waits = model_grows(model) || ((model->busy || model->moving) && away);
     if (waits && !model_waits(model)) {
