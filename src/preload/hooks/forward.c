@@ -2,6 +2,8 @@
 
 #include "preload/hooks/anchors.h"
 #include "preload/hooks/hooks.h"
+#include "preload/lobby.h"
+#include "preload/room/orders.h"
 #include "preload/tenant/arguments.h"
 #include "preload/tenant/pace.h"
 #include "preload/tenant/tenant.h"
@@ -26,28 +28,12 @@ static CUresult call_with(void *target, const long w[16], const double f[8])
 
 static const double no_floats[8];
 
-static CUresult gated_in_lobby(enum entry entry, void *target, const long words[16],
-                               const double floats[8], CUresult result)
+/* A parked tenant is not woken for the handlers that run after the driver's own end. */
+static CUresult enter(void)
 {
-    struct retry retry = {.gpu = ADMIT_CURRENT_GPU};
-    if (result != CUDA_SUCCESS && !admit_again(&retry, result))
-        return result;
-    if (gate.attention & (GATE_PACED | GATE_SPILLING))
-        pace_count_call();
-    do {
-        result = CUDA_ERROR_OUT_OF_MEMORY;
-        if (admit_enter()) {
-            if (gate.attention & GATE_SURVEYED)
-                room_note_call();
-            result = call_with(target, words, floats);
-            gate_leave();
-        } else {
-            retry.last = true;
-        }
-    } while (admit_again(&retry, result));
-    if (result == CUDA_SUCCESS && (gate.attention & GATE_SPILLING))
-        arguments_note(entry, words);
-    return result;
+    if (lobby_is_closed() && room_exiting)
+        return CUDA_ERROR_DEINITIALIZED;
+    return room_enter_lobby() ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 static int leave(enum entry entry, CUresult result)
@@ -58,18 +44,53 @@ static int leave(enum entry entry, CUresult result)
     return (int)result;
 }
 
+/* The caller has entered the gate. */
+static CUresult call_and_leave_gate(enum entry entry, void *target, const long words[16],
+                                    const double floats[8])
+{
+    if (gate.attention & GATE_SURVEYED)
+        room_note_call();
+    CUresult result = call_with(target, words, floats);
+    if (result == CUDA_SUCCESS)
+        anchors_note_call(entry);
+    gate_leave();
+    return result;
+}
+
+/* The first try waits outside the lobby, so that it can fail if a parked tenant cannot be woken. */
 static int gated(enum entry entry, void *target, const long words[16], const double floats[8],
                  CUresult result)
 {
-    if (!room_enter_lobby())
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return leave(entry, gated_in_lobby(entry, target, words, floats, result));
+    if (result == CUDA_SUCCESS) {
+        if (lobby_is_closed() && room_exiting)
+            return CUDA_ERROR_DEINITIALIZED;
+        if ((gate.attention & (GATE_PACED | GATE_SPILLING)) && !gate_is_closed() && !enter()) {
+            pace_count_call();
+            room_leave_lobby();
+        }
+        if (!admit_enter())
+            return CUDA_ERROR_OUT_OF_MEMORY;
+        result = call_and_leave_gate(entry, target, words, floats);
+    }
+    if ((result != CUDA_ERROR_OUT_OF_MEMORY && !(gate.attention & GATE_SPILLING)) || enter())
+        return (int)result;
+    for (struct retry retry = {.gpu = ADMIT_CURRENT_GPU}; admit_again(&retry, result);) {
+        if (admit_enter())
+            result = call_and_leave_gate(entry, target, words, floats);
+        else
+            retry.last = true;
+    }
+    if (result == CUDA_SUCCESS && (gate.attention & GATE_SPILLING))
+        arguments_note(entry, words);
+    room_leave_lobby();
+    return (int)result;
 }
 
 static int waking(enum entry entry, void *target, const long words[16], const double floats[8])
 {
-    if (!room_enter_lobby())
-        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult refusal = enter();
+    if (refusal)
+        return (int)refusal;
     return leave(entry, call_with(target, words, floats));
 }
 
@@ -106,8 +127,9 @@ static bool is_hooked(enum entry entry)
 int forward_handled(enum entry entry, const long words[16])
 {
     THREAD_UNCANCELLABLE;
-    if (!room_enter_lobby())
-        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult refusal = enter();
+    if (refusal)
+        return (int)refusal;
     bool hooked = entry_ready(true) && entry_address(entry) && is_hooked(entry);
     return leave(entry, call_with(hooked ? hooks[entry] : entry_target(entry), words, no_floats));
 }

@@ -32,8 +32,11 @@ bool berth_is_parked(void)
 void berth_note_parked(const uint64_t needs[MAX_GPUS])
 {
     room_lock();
-    for (int gpu = 0; gpu < device_count; gpu++)
+    for (int gpu = 0; gpu < device_count; gpu++) {
         room.books.usage[gpu].parked = needs[gpu];
+        room.books.gpus[gpu].room =
+            0; /* it was granted for extents, with less care than a wake needs */
+    }
     room_new_ask();
     room_publish_and_unlock();
 }
@@ -72,11 +75,11 @@ void berth_exchange(int a, int b)
     room_publish_and_unlock();
 }
 
-void berth_begin_move(void)
+void berth_begin_move(const char *failure)
 {
     room_lock();
     room.moving = true;
-    room.move_failure[0] = '\0';
+    (void)snprintf(room.move_failure, sizeof(room.move_failure), "%s", failure);
     room_unlock();
 }
 

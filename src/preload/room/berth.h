@@ -21,8 +21,8 @@ void berth_note_woken(void);
 /* Exchanges the cards of two ordinals. It is parked. */
 void berth_exchange(int a, int b);
 
-/* It then wants its memory back, until that has come. */
-void berth_begin_move(void);
+/* It then wants its memory back, until that has come. `failure` is empty unless it has failed. */
+void berth_begin_move(const char *failure);
 void berth_fail_move(const char *why);
 bool berth_is_moving(void);
 

@@ -73,7 +73,7 @@ uint64_t room_all_spilled(void);
 /* Whether a call, or a move, wants the tenant's memory on the GPU. */
 static inline bool room_is_wanted(void)
 {
-    return room.at_gate > 0 || room.claim.active || room.moving;
+    return room.at_gate > 0 || room.claim.active || (room.moving && !room_exiting);
 }
 
 static inline bool room_is_waiting(void)

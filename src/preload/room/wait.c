@@ -96,24 +96,29 @@ void room_leave_lobby(void)
         lobby_leave();
 }
 
-static void step_out(void)
+/* The depth is cleared too, since a signal handler may make calls on this thread meanwhile. */
+static unsigned step_out(void)
 {
-    if (lobby_depth > 0)
+    unsigned depth = lobby_depth;
+    lobby_depth = 0;
+    if (depth > 0)
         lobby_leave();
+    return depth;
 }
 
 /* The caller goes on to call the driver, so there is no giving up here. */
-static void step_back_in(void)
+static void step_back_in(unsigned depth)
 {
-    while (lobby_depth > 0 && !await_lobby())
+    while (depth > 0 && !await_lobby())
         clock_sleep(SECOND);
+    lobby_depth = depth;
 }
 
 bool room_wait_at_gate(void)
 {
-    step_out();
+    unsigned depth = step_out();
     bool inside = await_gate();
-    step_back_in();
+    step_back_in(depth);
     return inside;
 }
 
@@ -150,9 +155,9 @@ static enum room_answer await_room(int gpu, uint64_t bytes, bool guess, uint64_t
 
 enum room_answer room_claim(int gpu, uint64_t bytes, bool guess, uint64_t *may_spill)
 {
-    step_out();
+    unsigned depth = step_out();
     enum room_answer answer = await_room(gpu, bytes, guess, may_spill);
-    step_back_in();
+    step_back_in(depth);
     return answer;
 }
 

@@ -7,6 +7,7 @@
 #include "preload/room/berth.h"
 #include "preload/room/orders.h"
 #include "preload/room/room.h"
+#include "preload/swap/gauge.h"
 #include "preload/swap/out.h"
 
 #include <stdio.h>
@@ -91,6 +92,8 @@ static void park(const struct wire_order *order, char detail[WIRE_TEXT_SIZE])
                       : !close_lobby()  ? "one of its calls does not end"
                                         : NULL;
     uint64_t needs[MAX_GPUS] = {0};
+    if (!why)
+        gauge_open();
     memory_lock();
     if (!why) {
         swap_tidy();
@@ -132,11 +135,11 @@ void park_follow_order(const struct wire_order *order, char detail[WIRE_TEXT_SIZ
         park(order, detail);
     if (!moves)
         return;
-    berth_begin_move();
     if (!checkpointed || detail[0]) {
-        berth_fail_move(detail[0] ? detail : "the driver does not unlock it");
+        berth_begin_move(detail[0] ? detail : "the driver does not unlock it");
         return;
     }
+    berth_begin_move("");
     move.pending = true;
     move.from = order->from;
     move.to = order->to;
@@ -165,6 +168,18 @@ static void turn_back(const char *why)
     move.pending = false;
 }
 
+static bool is_really_free(void)
+{
+    struct wire_report books = room_books();
+    for (int gpu = 0; gpu < device_count; gpu++) {
+        uint64_t need = less_u64(books.usage[gpu].parked, CUSHION(gpu) / 2), free_bytes;
+        if (need > 0 &&
+            !(gauge_free_bytes(gpu, &free_bytes) ? free_bytes >= need : room_mood().connected))
+            return false;
+    }
+    return true;
+}
+
 CUresult park_wake(void)
 {
     if (!berth_has_room()) {
@@ -172,6 +187,8 @@ CUresult park_wake(void)
             turn_back("the other GPU has failed, or has no room for its contexts");
         return CUDA_ERROR_NOT_READY;
     }
+    if (checkpointed && !is_really_free())
+        return CUDA_ERROR_OUT_OF_MEMORY;
     uint64_t began = clock_now();
     room_note((struct room_change){.changing = 1});
     CUresult result = checkpointed ? restore() : CUDA_SUCCESS;

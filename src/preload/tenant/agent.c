@@ -128,7 +128,7 @@ static void carry_out(struct agent *agent, const struct wire_order *order, struc
         timeline_mark("drained", 0);
         if (outcome == WIRE_DONE)
             outcome = carry_out_drained(order, detail);
-        if (outcome == WIRE_DONE && order->kind == WIRE_EVICT && order->sequel)
+        if (outcome == WIRE_DONE && order->kind == WIRE_EVICT && order->sequel && !room_exiting)
             park_follow_order(order, detail);
         agent->times.open_at = order->kind == WIRE_DRAIN ? deadline + GANG_GRACE : 0;
         log_debug("order %u of kind %u: outcome %d %s", order->serial, order->kind, outcome,
@@ -173,7 +173,7 @@ static CUresult wake(const struct agent *agent)
     CUresult result = park_wake();
     if (result == CUDA_ERROR_NOT_READY)
         return room_mood().may_spill ? CUDA_ERROR_OUT_OF_MEMORY : result;
-    if (result && !agent->refused_since)
+    if (result && result != CUDA_ERROR_OUT_OF_MEMORY && !agent->refused_since)
         log_warn("the driver does not restore this parked program: %s", driver_error(result));
     return result ? CUDA_ERROR_OUT_OF_MEMORY : result;
 }
@@ -201,7 +201,9 @@ static void bring_back(struct agent *agent)
 
     /* Out-of-memory after a grant is normal: foreign programs come and go. */
     log_debug("swap-in on GPU %d: %s", gpu, driver_error(result));
-    room_give_back(gpu, UINT64_MAX);
+    for (int each = 0; each < device_count; each++)
+        if (each == gpu || berth_is_parked())
+            room_give_back(each, UINT64_MAX);
     if (result != CUDA_ERROR_OUT_OF_MEMORY || refused_for >= GIVE_UP_AFTER) {
         log_warn("cannot bring this program's GPU memory back: %s", driver_error(result));
         agent->refused_since = 0;
