@@ -18,7 +18,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from bench import alone, handover, park, plot, scaling, spill, timeline, turns
+from bench import alone, cluster, handover, park, plot, scaling, spill, timeline, turns
 from bench.rig import PAGE, Part, Plan, Rig
 from bench.table import size_text, table_text, unmeasured
 from tests.harness import BUILD, GIB, MIB, Json, Machine, SimulatedMachine, have_gpu
@@ -42,6 +42,7 @@ PARTS = {
     "startup": alone.STARTUP,
     "policy": scaling.POLICY,
     "span": scaling.SPAN,
+    "cluster": cluster.CLUSTER,
     "torch": handover.TORCH,
 }
 

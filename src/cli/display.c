@@ -44,7 +44,8 @@ static void display_settings(const json_t *snapshot)
                field_count(gpu, "index").text);
         any = true;
     }
-    puts(any ? "." : " none.");
+    fputs(any ? "." : " none.", stdout);
+    puts(json_is_true(json_object_get(snapshot, "rebalance")) ? " Rebalancing: on." : "");
 }
 
 /* A tenant has a row for each GPU that it uses; what is not per GPU stands in the first. */

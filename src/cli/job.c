@@ -68,10 +68,7 @@ static const char *check_duration(char *value)
 
 static const char *check_gpus(char *value)
 {
-    _Static_assert(MAX_GPUS == 16, "the message below gives the limit");
-    uint32_t count;
-    bool good = !terms_parse_share(value, &count) && count <= MAX_GPUS;
-    return good ? NULL : "a number of GPUs is a whole number from 1 to 16, such as 2";
+    return terms_parse_gpus(value, &(uint32_t){0});
 }
 
 /* Made absolute, since the job may change its folder before it swaps. */

@@ -6,6 +6,7 @@
 #include "daemon/reserve.h"
 #include "daemon/sample.h"
 #include "daemon/utf8.h"
+#include "policy/balance.h"
 
 #include <pwd.h>
 #include <stdio.h>
@@ -120,8 +121,8 @@ json_t *status_describe(void)
     TAILQ_FOREACH (tenant, &tenants, link)
         json_array_append_new(list, describe_tenant(tenant));
     uint64_t turn = policy_turn(daemon_policy);
-    return json_pack("{si si sb so so so}", "version", 1, "daemon_pid", getpid(), "daemon_ended",
-                     false, "turn_seconds",
+    return json_pack("{si si sb sb so so so}", "version", 1, "daemon_pid", getpid(), "daemon_ended",
+                     false, "rebalance", policy_is_rebalancing(daemon_policy), "turn_seconds",
                      turn == POLICY_AUTOMATIC_TURN ? json_null() : json_real(seconds(turn)), "gpus",
                      gpus, "tenants", list);
 }

@@ -165,11 +165,11 @@ def test_all_of_a_job_are_checked_first(pair):
 def test_a_failure_at(pair, step):
     tenant = holder(pair, env={"COTENANT_SIM_FAIL": f"{step}:1:999"})
     child = pair.cli("move", tenant.pid, "--to", 1, check=False)
-    # Once its contexts are on the target, it stays there.
+    # Once its contexts are on the target, the step is tried again there.
     arrives = STEPS.index(step) > STEPS.index(RESTORE)
-    said = "runs on GPU 1" if step == UNLOCK else "on that GPU now" if arrives else "where it was"
+    said = "runs on GPU 1" if arrives else "where it was"
     assert said in child.stdout + child.stderr
-    assert child.returncode == (0 if step == UNLOCK else 1)
+    assert child.returncode == (0 if arrives else 1)
     check_runs_on(pair, tenant, int(arrives))
     pair.cli("move", tenant.pid, "--to", 1)
     check_runs_on(pair, tenant, 1)

@@ -138,7 +138,7 @@ def test_the_others_are_hidden_from_the_program(machine):
     load(machine, 0)
     buses = [word for bus in range(256) for word in ("bus", f"0000:{bus:02x}:00.0")]
     _, hidden, *found = answers(machine, start(machine, 1, "cuda", "ordinal", 1, *buses))
-    assert hidden["status"] == INVALID_DEVICE
+    assert hidden["status"] == hidden["context"] == INVALID_DEVICE
     assert [line["status"] for line in found].count(0) == 1
 
 

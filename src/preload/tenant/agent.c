@@ -204,7 +204,10 @@ static void bring_back(struct agent *agent)
     for (int each = 0; each < device_count; each++)
         if (each == gpu || berth_is_parked())
             room_give_back(each, UINT64_MAX);
-    if (result != CUDA_ERROR_OUT_OF_MEMORY || refused_for >= GIVE_UP_AFTER) {
+    /* A move's program has asked for nothing, so it is not the one to be told of a first failure.
+     */
+    bool may_pass = result == CUDA_ERROR_OUT_OF_MEMORY || berth_is_moving();
+    if (!may_pass || refused_for >= GIVE_UP_AFTER) {
         log_warn("cannot bring this program's GPU memory back: %s", driver_error(result));
         agent->refused_since = 0;
         room_turn_away();
