@@ -33,7 +33,7 @@ enable_testing()
 
 foreach(part src/common src/preload src/gpus src/policy src/daemon src/cli
              tests/sim tests/driver tests/unit tests/system tests/loader tests/fuzz tests/chaos
-             tests/page bench demo)
+             tests/page bench demo man)
   add_subdirectory(${part})
 endforeach()
 foreach(part src/nvshare src/kube tests/kube)
@@ -43,7 +43,5 @@ foreach(part src/nvshare src/kube tests/kube)
   endif()
 endforeach()
 
-# The programs find each other and the libraries from their own place, so the layout is fixed.
-install(DIRECTORY ${BIN_DIR} ${LIB_DIR} DESTINATION . USE_SOURCE_PERMISSIONS)
-install(FILES LICENSE DESTINATION share/doc/cotenant)
-install(DIRECTORY docs/ DESTINATION share/doc/cotenant)
+include(cmake/Install.cmake)
+include(cmake/Package.cmake)

@@ -18,7 +18,7 @@ MAKEFLAGS += --no-print-directory
 CTEST = ctest --output-on-failure --no-tests=error --timeout 300 --parallel $(JOBS)
 
 .PHONY: all demo test test-gpu test-two-gpus test-browser test-deploy test-aarch64
-.PHONY: sanitize tsan fuzz chaos lint bench install clean
+.PHONY: sanitize tsan fuzz chaos lint bench install uninstall package clean
 
 all:
 	@scripts/install-packages.sh build
@@ -90,8 +90,20 @@ bench: all
 	@scripts/install-packages.sh python
 	python3 bench/run.py
 
+# LD_PRELOAD=libcotenant.so finds /usr/local/lib only through the loader's cache.
+LDCONFIG = [ '$(DESTDIR)$(PREFIX)' != /usr/local ] || [ ! -w /etc ] || /sbin/ldconfig
+
 install: all
 	cmake --install $(BUILD) --prefix '$(PREFIX)'
+	@$(LDCONFIG)
+
+uninstall: all
+	@scripts/uninstall.sh $(BUILD) '$(PREFIX)'
+	@$(LDCONFIG)
+
+package: all
+	@scripts/install-packages.sh package
+	@cpack --config $(BUILD)/CPackConfig.cmake
 
 clean:
 	rm -rf $(BUILD)

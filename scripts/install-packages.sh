@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the system packages that a step needs and the machine lacks. It looks for the tools
 # themselves, so it stays off the network, and works on any distribution, when all are there.
-# Usage: install-packages.sh build|python|venv|terminal|browser|lint|fuzz|aarch64
+# Usage: install-packages.sh build|package|python|venv|terminal|browser|lint|fuzz|aarch64
 set -euo pipefail
 
 missing=()
@@ -34,6 +34,13 @@ build)
     need protobuf-c-compiler command -v protoc-c
     need scdoc command -v scdoc
     ;;
+package)
+    # Without dpkg, only the tarball is made.
+    if command -v dpkg >/dev/null; then
+        need dpkg-dev command -v dpkg-shlibdeps
+        need file command -v file
+    fi
+    ;;
 python)
     need python3 python3 -c 'import json'
     ;;
@@ -62,7 +69,7 @@ aarch64)
     need qemu-user command -v qemu-aarch64
     ;;
 *)
-    echo "usage: $0 build|python|venv|terminal|browser|lint|fuzz|aarch64" >&2
+    echo "usage: $0 build|package|python|venv|terminal|browser|lint|fuzz|aarch64" >&2
     exit 2
     ;;
 esac

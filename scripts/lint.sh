@@ -28,11 +28,11 @@ tidy() {
 }
 
 mapfile -d '' c_files < <(sources -name '*.[ch]')
-mapfile -d '' shell_files < <(sources -name '*.sh')
+mapfile -d '' shell_files < <(sources -name '*.sh' -o -name '*.bash')
 mapfile -d '' typed_files < <(sources -name '*.py' -not -path './tests/*')
 
 check clang-format clang-format --dry-run --Werror "${c_files[@]}"
-check shellcheck shellcheck .ci/run "${shell_files[@]}"
+check shellcheck shellcheck .ci/run deploy/debian/p* "${shell_files[@]}"
 check 'ruff check' build/venv/bin/ruff check --quiet
 check 'ruff format' build/venv/bin/ruff format --quiet --diff
 if ((${#typed_files[@]})); then

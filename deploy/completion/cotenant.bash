@@ -1,0 +1,91 @@
+# Completion of cotenant for bash. It uses the bash-completion package if that is loaded.
+
+# Only plain names are offered: other users choose them, and the shell would read the rest as code.
+_cotenant_who() {
+    "$1" status --json 2>/dev/null |
+        sed -n -E 's/^ *"(pid|job|job_id)": "?([[:alnum:]][[:alnum:]._-]*)"?,?$/\2/p' | sort -u
+}
+
+# Those that end in = take a value.
+_cotenant_options() {
+    local job='--name= --memory= --priority= --share= --gang= --gpus= --park-after= --host-memory=
+        --swap-dir= --growth='
+    case $1 in
+    run | docker-args) echo "$job" ;;
+    profile) echo "$job --attach= --duration= --json= --html=" ;;
+    status) echo --json ;;
+    top) echo --ascii --interval= ;;
+    move) echo --to= ;;
+    set) echo --memory= --priority= --share= --turn= --reserve= --rebalance= ;;
+    doctor) echo --json --no-measure --timeout= ;;
+    esac
+    echo --help --usage --version
+}
+
+# _cotenant_offer TYPED WORDS
+_cotenant_offer() {
+    mapfile -t COMPREPLY < <(compgen -W "$2" -- "$1")
+}
+
+# _cotenant_value PROGRAM OPTION TYPED
+_cotenant_value() {
+    case $2 in
+    --priority) _cotenant_offer "$3" 'high normal low' ;;
+    --growth | --rebalance) _cotenant_offer "$3" 'on off' ;;
+    --memory | --reserve) _cotenant_offer "$3" none ;;
+    --turn) _cotenant_offer "$3" auto ;;
+    --attach) _cotenant_offer "$3" "$(_cotenant_who "$1")" ;;
+    --swap-dir) compopt -o dirnames 2>/dev/null ;;
+    --json | --html) compopt -o default 2>/dev/null ;;
+    esac
+}
+
+# Completes the command line that starts at that word.
+_cotenant_command() {
+    if declare -F _command_offset >/dev/null; then
+        _command_offset "$1"
+    elif (($1 == COMP_CWORD)); then
+        mapfile -t COMPREPLY < <(compgen -c -- "${COMP_WORDS[COMP_CWORD]}")
+    else
+        compopt -o default 2>/dev/null
+    fi
+}
+
+_cotenant() {
+    local commands='run status top profile evict pause resume park move set doctor docker-args help'
+    local program=${COMP_WORDS[0]} command=${COMP_WORDS[1]} typed=${COMP_WORDS[COMP_CWORD]}
+    local options option='' word i
+    COMPREPLY=()
+    if ((COMP_CWORD == 1)) || [[ $command == help ]]; then
+        [[ $typed != -* ]] || commands=$(_cotenant_options)
+        _cotenant_offer "$typed" "$commands"
+        return
+    fi
+
+    # bash splits --name=value into three words.
+    options=$(_cotenant_options "$command")
+    for ((i = 2; i < COMP_CWORD; i++)); do
+        word=${COMP_WORDS[i]}
+        if [[ $option ]]; then
+            [[ $word == = ]] || option=''
+        elif [[ $word == --?* && $options == *"$word="* ]]; then
+            option=$word
+        elif [[ $command =~ ^(run|profile)$ && ($word == -- || $word != -*) ]]; then
+            [[ $word != -- ]] || ((i++))
+            _cotenant_command "$i"
+            return
+        fi
+    done
+
+    if [[ $option ]]; then
+        _cotenant_value "$program" "$option" "${typed#=}"
+    elif [[ $typed != -* && $command =~ ^(run|profile)$ ]]; then
+        _cotenant_command "$COMP_CWORD"
+    elif [[ $typed != -* && $command =~ ^(evict|pause|resume|park|move|set)$ ]]; then
+        _cotenant_offer "$typed" "$(_cotenant_who "$program")"
+    else
+        _cotenant_offer "$typed" "${options//=/}"
+    fi
+}
+
+complete -F _cotenant cotenant

@@ -1,0 +1,81 @@
+#compdef cotenant
+
+_cotenant_who() {
+  local -a who=(${(f)"$($program status --json 2>/dev/null |
+    sed -n -E 's/^ *"(pid|job|job_id)": "?([[:alnum:]][[:alnum:]._-]*)"?,?$/\2/p')"})
+  _describe -t tenants 'tenant or job' who
+}
+
+_cotenant() {
+  local program=$words[1] curcontext=$curcontext state line
+  local -a commands=(
+    'run:run a command that shares the GPUs with others'
+    'status:show the GPUs and their tenants'
+    'top:show the GPUs and their tenants, live'
+    "profile:say where a program's GPU memory goes"
+    "evict:move a tenant's memory to the host now"
+    'pause:evict a tenant, and keep it out until it is resumed'
+    'resume:let a paused tenant run again'
+    'park:evict a tenant, and give up its context too'
+    'move:move a running tenant to another GPU'
+    'set:change a running job, or the daemon'
+    'doctor:check this machine, and say what to mend'
+    'docker-args:print the mounts and variables for a container'
+    'help:show the help of a command'
+  )
+  local -a help=(
+    '(- *)--help[show the help]'
+    '(- *)--usage[show a short usage message]'
+    '(- *)--version[show the version]'
+  )
+  local -a terms=(
+    '--memory=[what the job may hold on each GPU]:size, such as 8G or 50%%, or none:'
+    '--priority=[who gets contested memory first]:priority:(high normal low)'
+    '--share=[its weight among equals]:share, from 1 to 1000:'
+  )
+  local -a job=(
+    $terms
+    "--name=[the job's name]:name:"
+    '--gang=[your tenants with the same gang name run together]:gang:'
+    '--gpus=[show the job only so many GPUs]:number:'
+    '--park-after=[park it when it has been idle that long]:duration:'
+    '--host-memory=[the most RAM for its host copies]:size:'
+    '--swap-dir=[where the rest goes]:folder:_files -/'
+    '--growth=[whether TensorFlow and JAX take memory only as they need it]:growth:(on off)'
+  )
+  local who='1:tenant or job:_cotenant_who'
+  local -a command=('(-)1:command:_command_names -e' '*::argument:_normal')
+
+  _arguments -C $help '1:command:->command' '*::argument:->argument' && return
+  if [[ $state == command || $words[1] == help ]]; then
+    _describe -t commands command commands
+    return
+  fi
+
+  case $words[1] in
+    run) _arguments -S $help $job $command ;;
+    profile)
+      _arguments -S $help $job $command \
+        '--attach=[profile a running tenant or job]:tenant or job:_cotenant_who' \
+        '--duration=[how long to stay attached]:duration:' \
+        '--json=[also write the profile as JSON]:file:_files' \
+        '--html=[also write it as one page]:file:_files' ;;
+    status) _arguments $help '--json[print every figure, as JSON]' ;;
+    top)
+      _arguments $help '--ascii[draw in ASCII]' \
+        '--interval=[the time between two snapshots]:duration:' ;;
+    evict | pause | resume | park) _arguments $help $who ;;
+    move) _arguments $help $who '--to=[the GPU to move to]:index or UUID:' ;;
+    set)
+      _arguments $help $terms $who \
+        '--turn=[how long a busy tenant keeps contested memory]:duration, or auto:' \
+        '--reserve=[what is kept free on each GPU]:size, or none:' \
+        '--rebalance=[whether tenants are moved to a GPU that has room]:rebalance:(on off)' ;;
+    doctor)
+      _arguments $help '--json[print the findings as JSON]' '--no-measure[make no CUDA context]' \
+        '--timeout=[how long any one step may take]:duration:' ;;
+    docker-args) _arguments $help $job ;;
+  esac
+}
+
+_cotenant "$@"

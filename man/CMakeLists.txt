@@ -1,0 +1,12 @@
+find_program(SCDOC scdoc REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.scd)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WLE)
+  string(REGEX MATCH "[0-9]$" section ${name})
+  set(page ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  add_custom_command(OUTPUT ${page} COMMAND ${SCDOC} < ${source} > ${page} DEPENDS ${source})
+  list(APPEND pages ${page})
+  install(FILES ${page} DESTINATION share/man/man${section} COMPONENT product)
+endforeach()
+add_custom_target(man ALL DEPENDS ${pages})

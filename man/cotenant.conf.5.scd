@@ -1,0 +1,80 @@
+cotenant.conf(5)
+
+# NAME
+
+cotenant.conf - settings of cotenantd, and defaults and ceilings for users
+
+# DESCRIPTION
+
+*cotenantd*(8) reads _/etc/cotenant.conf_ when it starts, and again on SIGHUP.
+The file need not exist. *cotenantd --check* checks it and prints the settings.
+
+Each line is _key_ = _value_, a section's name in brackets, or a comment after
+\# or ;. Letter case, quotes, trailing comments, CRLF and a byte-order mark make
+no difference. An unknown key or a bad value is refused with its line, and a
+reload then keeps the old settings. A good reload undoes what *cotenant set*
+changed in the daemon.
+
+Sizes and durations are written as in *cotenant*(1).
+
+# [daemon]
+
+*gpus* = all|_GPU_, ...
+	The GPUs to manage, by index or UUID. Default: all.
+
+*turn* = auto|_DURATION_
+	How long a busy tenant keeps contested memory while another waits.
+	Default: auto.
+
+*reserve* = none|_SIZE_
+	What is kept free on each GPU for foreign programs. Default: none.
+
+*host-memory* = auto|_SIZE_
+	The most RAM for all tenants' copies and spills. It changes at a restart,
+	not at a reload. Default: auto, what the machine can spare.
+
+*swap-dir* = auto|_DIR_
+	Where the rest goes, for jobs that name no folder. An absolute path.
+	Default: auto, which is _/var/tmp_.
+
+*park-after* = never|_DURATION_
+	Parks tenants that are idle for that long, for jobs that name no time.
+	Default: never.
+
+*rebalance* = on|off
+	Moves tenants that take turns on one GPU to another that has room.
+	Default: off.
+
+*metrics-listen* = off|_ADDRESS_
+	Serves Prometheus metrics there, such as 127.0.0.1:9835. A daemon that is
+	started on demand ignores it. Default: off.
+
+# [users] AND [user NAME]
+
+*[users]* holds the rules for everybody. *[user* _NAME_*]*, with a name or a
+uid, changes them for one user. They apply to each job by itself.
+
+*default-memory*, *default-priority*, *default-share*
+	What a job gets that does not ask. Defaults: none, normal and 1.
+
+*max-memory*, *max-priority*, *max-share*
+	A job that asks for more gets this. Defaults: none, high and 1000.
+
+# EXAMPLE
+
+```
+[daemon]
+reserve = 1G
+metrics-listen = 127.0.0.1:9835
+
+[users]
+max-memory = 50%
+max-priority = normal
+
+[user alice]
+max-priority = high
+```
+
+# SEE ALSO
+
+*cotenant*(1), *cotenantd*(8)

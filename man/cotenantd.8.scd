@@ -1,0 +1,115 @@
+cotenantd(8)
+
+# NAME
+
+cotenantd - decide which CUDA programs hold GPU memory, and when
+
+# SYNOPSIS
+
+*cotenantd* [_OPTION_...]++
+*nvshare-scheduler*
+
+# DESCRIPTION
+
+The daemon of *cotenant*(1). It reads the GPUs through NVML, makes no CUDA
+context, and tells tenants when to move their memory.
+
+A program that finds no daemon starts a private one for its user. To share GPUs
+between users, run one for all. The Debian package does this by itself:
+
+```
+systemctl enable --now cotenant
+```
+
+Tenants outlive the daemon and reconnect to the next one, with their limits,
+priorities, shares and pauses. So it may be restarted or upgraded at any time.
+What *cotenant set* changed of the daemon itself starts over.
+
+*nvshare-scheduler* runs the system daemon with nvshare's socket,
+_/var/run/nvshare/scheduler.sock_. If that daemon runs already, it only keeps the
+socket linked to it.
+
+# OPTIONS
+
+An option wins over *cotenant.conf*(5).
+
+*--config* _FILE_
+	The configuration file. Default: _/etc/cotenant.conf_, if it exists.
+
+*--check*
+	Only checks the file, and prints the settings.
+
+*--gpus* all|_GPU_,...
+	The GPUs to manage, by index or UUID. Default: all.
+
+*--turn* auto|_DURATION_
+	How long a busy tenant keeps contested memory while another waits, from 1ms
+	to 24h. The default, auto, makes the measured hand-over a small part of a
+	turn.
+
+*--reserve* none|_SIZE_
+	What is kept free on each GPU for the desktop and other foreign programs,
+	such as 1G or 10%. Default: none.
+
+*--host-memory* _SIZE_
+	The most RAM for all tenants' copies and spills, or a percentage of the
+	machine's. Default: what the machine can spare.
+
+*--swap-dir* _DIR_
+	Where the rest goes, for jobs that name no folder. Default: _/var/tmp_.
+
+*--park-after* never|_DURATION_
+	Parks tenants that are idle for that long, for jobs that name no time.
+
+*--rebalance*[=on|off]
+	Moves tenants that take turns on one GPU to another that has room.
+
+*--metrics-listen* off|_ADDRESS_
+	Serves Prometheus metrics there, such as 127.0.0.1:9835. Default: off.
+
+*--detached*
+	Leaves the terminal's session, and exits after 10 minutes without a client.
+	A daemon that is started on demand has this option.
+
+*--help*, *--usage*, *--version*
+	Print that, and exit.
+
+# SIGNALS
+
+SIGHUP
+	Reads the configuration again, as *systemctl reload cotenant* does. If the
+	file has a fault, the old settings stay and the log names the line.
+
+SIGTERM, SIGINT
+	Exit. Tenants run on.
+
+# ENVIRONMENT
+
+COTENANT_RUNTIME_DIR
+	The folder for its sockets. The system daemon's is _/run/cotenant_.
+
+COTENANT_CONFIG
+	The configuration file, if no option names one.
+
+COTENANT_LOG
+	What goes to standard error: error, warn, info or debug.
+
+NOTIFY_SOCKET
+	Where it tells systemd that it is ready.
+
+# FILES
+
+_/run/cotenant/control.sock_
+	For the commands. Anybody may connect; the daemon checks who they are.
+
+_/run/cotenant/tenant/_
+	Holds the socket for the library. Containers mount this folder, so it is
+	kept when the service stops or restarts.
+
+# EXIT STATUS
+
+0 after a signal to end, 1 if it cannot serve, and 2 for wrong usage.
+
+# SEE ALSO
+
+*cotenant*(1), *cotenant.conf*(5), *cotenant-device-plugin*(8)
