@@ -1,0 +1,126 @@
+#include "kube/grant.h"
+
+#include "common/terms.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define CONTAINER_LIBRARY "/usr/lib/cotenant/libcotenant.so"
+#define CONTAINER_RUNTIME_DIR "/run/cotenant"
+/* For a pod that names nvshare's library in an LD_PRELOAD of its own. */
+#define NVSHARE_LIBRARY "/usr/lib/nvshare/libnvshare.so"
+
+/* The conventions of NVIDIA's container toolkit. */
+#define NVIDIA_VARIABLE "NVIDIA_VISIBLE_DEVICES"
+#define NVIDIA_MOUNT_DIR "/var/run/nvidia-container-devices"
+#define NVIDIA_CDI_KIND "nvidia.com/gpu"
+
+static void begin(struct grant *grant)
+{
+    kube__grant__init(&grant->message);
+    grant->message.variables = grant->variable_list;
+    grant->message.mounts = grant->mount_list;
+    grant->message.cdi_devices = grant->cdi_device_list;
+}
+
+static void add_variable(struct grant *grant, const char *name, const char *value)
+{
+    size_t i = grant->message.n_variables++;
+    Kube__Variable *variable = grant->variable_list[i] = &grant->variables[i];
+    kube__variable__init(variable);
+    variable->name = (char *)name;
+    variable->value = (char *)value;
+}
+
+/* Read-only, so that no pod can take the socket or the library from the others. */
+static void add_mount(struct grant *grant, const char *container_path, const char *host_path)
+{
+    size_t i = grant->message.n_mounts++;
+    Kube__Mount *mount = grant->mount_list[i] = &grant->mounts[i];
+    kube__mount__init(mount);
+    mount->container_path = (char *)container_path;
+    mount->host_path = (char *)host_path;
+    mount->read_only = true;
+}
+
+static void add_cdi_device(struct grant *grant, const char *name)
+{
+    size_t i = grant->message.n_cdi_devices++;
+    Kube__CdiDevice *device = grant->cdi_device_list[i] = &grant->cdi_devices[i];
+    kube__cdi_device__init(device);
+    device->name = (char *)name;
+}
+
+static void add_runtime(struct grant *grant, const struct node_options *options)
+{
+    snprintf(grant->tenant_dir, sizeof(grant->tenant_dir), "%s/tenant", options->host_runtime_dir);
+    add_variable(grant, "LD_PRELOAD", CONTAINER_LIBRARY);
+    add_variable(grant, "COTENANT_RUNTIME_DIR", CONTAINER_RUNTIME_DIR);
+    add_mount(grant, CONTAINER_LIBRARY, options->host_library);
+    add_mount(grant, CONTAINER_RUNTIME_DIR "/tenant", grant->tenant_dir);
+}
+
+/* The variable is set in every mode, because CUDA's images set it to "all". */
+static void add_cards(struct grant *grant, const struct node *node, const unsigned *taken)
+{
+    enum node_mode mode = node->options.mode;
+    char *end = grant->card_list;
+    for (unsigned card = 0; card < node->card_count; card++) {
+        if (!taken[card])
+            continue;
+        const char *uuid = node->cards[card].uuid;
+        char *name = grant->card_names[card];
+        if (mode == NODE_CDI) {
+            snprintf(name, sizeof(grant->card_names[card]), NVIDIA_CDI_KIND "=%s", uuid);
+            add_cdi_device(grant, name);
+        } else if (mode == NODE_VOLUME_MOUNTS) {
+            snprintf(name, sizeof(grant->card_names[card]), NVIDIA_MOUNT_DIR "/%s", uuid);
+            add_mount(grant, name, "/dev/null");
+        } else {
+            end += sprintf(end, "%s%s", end == grant->card_list ? "" : ",", uuid);
+        }
+    }
+    const char *const values[] = {
+        [NODE_ENVVAR] = grant->card_list,
+        [NODE_VOLUME_MOUNTS] = NVIDIA_MOUNT_DIR,
+        [NODE_CDI] = "void",
+    };
+    add_variable(grant, NVIDIA_VARIABLE, values[mode]);
+}
+
+void grant_for_devices(struct grant *grant, const struct resource *resource, const unsigned *taken)
+{
+    const struct node *node = resource->node;
+    begin(grant);
+    if (node->options.mode == NODE_CDI)
+        add_cdi_device(grant, GRANT_CDI_KIND "=" GRANT_CDI_NAME);
+    else
+        add_runtime(grant, &node->options);
+    /* With one card, no share can choose another. */
+    if (resource->kind != RESOURCE_MEMORY || node->card_count == 1)
+        add_cards(grant, node, taken);
+
+    uint64_t sum = 0;
+    uint64_t most = 0;
+    for (unsigned card = 0; card < node->card_count; card++) {
+        sum += taken[card];
+        most = max_u64(most, taken[card]);
+    }
+    if (resource->kind == RESOURCE_MEMORY) {
+        snprintf(grant->amount, sizeof(grant->amount), "%" PRIu64 "M",
+                 sum * (node->options.memory_unit / MIB));
+        add_variable(grant, "COTENANT_MEMORY", grant->amount);
+    } else if (resource->kind == RESOURCE_GPU) {
+        snprintf(grant->amount, sizeof(grant->amount), "%" PRIu64,
+                 min_u64(most, TERMS_LARGEST_SHARE));
+        add_variable(grant, "COTENANT_SHARE", grant->amount);
+    } else {
+        add_mount(grant, NVSHARE_LIBRARY, node->options.host_library);
+    }
+}
+
+void grant_for_runtime(struct grant *grant, const struct node_options *options)
+{
+    begin(grant);
+    add_runtime(grant, options);
+}

@@ -1,0 +1,42 @@
+/* What the plugin knows of its node: the administrator's options and the cards. */
+#pragma once
+
+#include "common/base.h"
+
+/* How the container runtime is told which cards a container gets. */
+enum node_mode {
+    NODE_ENVVAR,
+    NODE_VOLUME_MOUNTS,
+    NODE_CDI,
+};
+
+struct node_options {
+    unsigned shares;      /* of each card */
+    uint64_t memory_unit; /* whole mebibytes */
+    double overcommit;
+    bool nvshare;
+    enum node_mode mode;
+    uint64_t daemon_grace;                       /* or NEVER */
+    const char *host_library, *host_runtime_dir; /* as the node sees them */
+    const char *plugin_dir, *cdi_dir;            /* as the plugin sees them */
+};
+
+#define NODE_UUID_LENGTH 40
+
+struct node_card {
+    char uuid[NODE_UUID_LENGTH + 1];
+    uint64_t bytes;
+    bool lost;
+};
+
+struct node {
+    struct node_options options;
+    struct node_card cards[MAX_GPUS];
+    unsigned card_count;
+    bool daemon_gone; /* for longer than its grace */
+};
+
+static inline bool node_is_healthy(const struct node *node, unsigned card)
+{
+    return !node->cards[card].lost && !node->daemon_gone;
+}
