@@ -76,7 +76,7 @@ static int read_threshold(void)
         return known;
 
     const char *text = getenv("COTENANT_LOG");
-    enum log_level level = LOG_WARN;
+    enum log_level level = getenv("NVSHARE_DEBUG") ? LOG_DEBUG : LOG_WARN;
     bool valid = !text || !*text || log_parse_level(text, &level);
     if (atomic_compare_exchange_strong(&threshold, &known, (int)level) && !valid) {
         char message[160];

@@ -1,5 +1,7 @@
 #include "common/path.h"
 
+#include "common/text.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -115,8 +117,9 @@ void path_without_library(char *out, const char *preload)
     while (*(preload += strspn(preload, separators))) {
         size_t length = strcspn(preload, separators);
         const char *slash = memrchr(preload, '/', length);
-        if (strncmp(slash ? slash + 1 : preload, PATH_LIBRARY_NAME, strlen(PATH_LIBRARY_NAME)) !=
-            0) {
+        const char *name = slash ? slash + 1 : preload;
+        if (!text_has_prefix(name, PATH_LIBRARY_NAME) &&
+            !text_has_prefix(name, PATH_NVSHARE_LIBRARY_NAME)) {
             if (end != out)
                 *end++ = ':';
             end = mempcpy(end, preload, length);

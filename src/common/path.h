@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #define PATH_LIBRARY_NAME "libcotenant.so"
+#define PATH_NVSHARE_LIBRARY_NAME "libnvshare.so"
 
 /* Each of these sets errno when it fails. */
 bool path_join(char *out, const char *dir, const char *name);
@@ -21,5 +22,6 @@ bool path_in_installation(char *out, const char *name);
 /* Finds a program as a shell does. errno is ENOENT if there is none, else why it cannot run. */
 bool path_find_program(char *out, const char *name);
 
-/* Copies a value of LD_PRELOAD without our library. `out` is as large as `preload`. */
+/* Copies a value of LD_PRELOAD without our library, under either name. `out` is as large as
+ * `preload`. */
 void path_without_library(char *out, const char *preload);

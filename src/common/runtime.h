@@ -17,7 +17,7 @@ struct runtime {
 
 /*
  * Chooses the folder: COTENANT_RUNTIME_DIR, else /run/cotenant if a daemon serves `socket` there,
- * else a private folder of the user's. Creates nothing.
+ * else nvshare's folder if that leads to one, else a private folder of the user's. Creates nothing.
  */
 bool runtime_locate(struct runtime *runtime, enum runtime_socket socket);
 
@@ -30,6 +30,9 @@ int runtime_connect(struct runtime *runtime, enum runtime_socket socket);
  * gets no child and no signal from it, and may have other threads.
  */
 int runtime_connect_or_start(struct runtime *runtime, enum runtime_socket socket);
+
+/* Finds cotenantd in that way. `program` holds PATH_MAX bytes. */
+bool runtime_find_daemon(struct runtime *runtime, char *program);
 
 /* For the daemon: makes the folders, takes the lock that it holds for life, and returns it or -1.
  */

@@ -1,6 +1,7 @@
 #include "common/runtime_folder.h"
 
 #include "common/path.h"
+#include "common/runtime_nvshare.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -75,13 +76,20 @@ bool runtime_folder_check(struct runtime *runtime)
     return false;
 }
 
-bool runtime_folder_is_borrowed(const char *dir)
+bool runtime_crosses_mount(const char *one, const char *other)
 {
     /* Renaming "." always fails, but first of all for crossing a mount, even a bind mount. */
-    char outer[PATH_MAX];
+    char from[PATH_MAX];
+    char to[PATH_MAX];
+    return path_join(from, one, ".") && path_join(to, other, ".") && rename(from, to) != 0 &&
+           errno == EXDEV;
+}
+
+bool runtime_folder_is_borrowed(const char *dir)
+{
     char inner[PATH_MAX];
-    return path_join(outer, dir, ".") && path_join(inner, dir, "tenant/.") &&
-           rename(outer, inner) != 0 && errno == EXDEV;
+    return runtime_is_nvshare(dir) ||
+           (path_join(inner, dir, "tenant") && runtime_crosses_mount(dir, inner));
 }
 
 static bool choose_named(struct runtime *runtime, const char *named)
@@ -116,7 +124,7 @@ bool runtime_locate(struct runtime *runtime, enum runtime_socket socket)
         return choose_named(runtime, named);
 
     snprintf(runtime->dir, sizeof(runtime->dir), RUNTIME_SYSTEM_DIR);
-    if (!is_served(runtime, socket))
+    if (!is_served(runtime, socket) && !runtime_nvshare_choose(runtime, socket))
         runtime_folder_choose_private(runtime);
     return runtime_folder_check(runtime);
 }

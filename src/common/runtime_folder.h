@@ -20,7 +20,11 @@ bool runtime_folder_check(struct runtime *runtime);
 
 bool runtime_folder_make(struct runtime *runtime);
 
-/* Whether only tenant/ is here, mounted from a machine that runs the daemon. */
+/* Whether a mount, even a bind mount, lies between two folders. */
+bool runtime_crosses_mount(const char *one, const char *other);
+
+/* Whether only tenant/ is here, mounted from a machine that runs the daemon. nvshare's
+ * folder counts as such: only nvshare-scheduler starts a daemon for it. */
 bool runtime_folder_is_borrowed(const char *dir);
 
 /* Whether a live daemon holds the claim, listening or not. Not for the daemon itself. */

@@ -6,7 +6,9 @@
 #include "common/clock.h"
 #include "common/path.h"
 #include "common/runtime_folder.h"
+#include "common/runtime_nvshare.h"
 #include "common/spawn.h"
+#include "common/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -36,11 +38,6 @@ struct start {
     uint64_t blocked_since;
 };
 
-static bool has_prefix(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* Ours, with the folder named and without the library. One allocation. */
 static char **daemon_environment(const char *dir)
 {
@@ -57,8 +54,8 @@ static char **daemon_environment(const char *dir)
         return NULL;
     char **next = table;
     for (size_t i = 0; i < count && environ[i]; i++) {
-        if (!has_prefix(environ[i], RUNTIME_VARIABLE "=") &&
-            !has_prefix(environ[i], PRELOAD_PREFIX))
+        if (!text_has_prefix(environ[i], RUNTIME_VARIABLE "=") &&
+            !text_has_prefix(environ[i], PRELOAD_PREFIX))
             *next++ = environ[i];
     }
 
@@ -73,14 +70,20 @@ static char **daemon_environment(const char *dir)
     return table;
 }
 
+bool runtime_find_daemon(struct runtime *runtime, char *program)
+{
+    if ((path_in_installation(program, "bin/" DAEMON) && access(program, X_OK) == 0) ||
+        path_find_program(program, DAEMON))
+        return true;
+    runtime_fail(runtime, "cannot find " DAEMON " in cotenant's bin folder or on PATH");
+    return false;
+}
+
 static bool spawn_daemon(struct start *start, int log)
 {
     char program[PATH_MAX];
-    if (!(path_in_installation(program, "bin/" DAEMON) && access(program, X_OK) == 0) &&
-        !path_find_program(program, DAEMON)) {
-        runtime_fail(start->runtime, "cannot find " DAEMON " in cotenant's bin folder or on PATH");
+    if (!runtime_find_daemon(start->runtime, program))
         return false;
-    }
 
     start->log_begin = lseek(log, 0, SEEK_END);
     if (start->log_begin > LOG_LIMIT && ftruncate(log, 0) == 0)
@@ -114,7 +117,7 @@ static void explain_exit(const struct start *start)
     const char *newline = strrchr(tail, '\n');
     const char *line = newline ? newline + 1 : tail;
     runtime_fail(start->runtime, "%s",
-                 line + (has_prefix(line, DAEMON ": ") ? strlen(DAEMON ": ") : 0));
+                 line + (text_has_prefix(line, DAEMON ": ") ? strlen(DAEMON ": ") : 0));
 }
 
 /*
@@ -187,6 +190,9 @@ static int await_daemon(struct runtime *runtime, enum runtime_socket socket, str
             return fd;
         if (clock_now() < deadline)
             continue;
+        if (!start && runtime_is_nvshare(runtime->dir))
+            return runtime_fail(runtime, "no daemon answers at " NVSHARE_SOCKET
+                                         "; start nvshare-scheduler outside any container");
         if (!start)
             return runtime_fail(
                 runtime,

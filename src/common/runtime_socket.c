@@ -2,6 +2,7 @@
 #include "common/clock.h"
 #include "common/path.h"
 #include "common/runtime_folder.h"
+#include "common/runtime_nvshare.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,16 +27,16 @@ struct endpoint {
     struct sockaddr_un address;
 };
 
-static bool endpoint_open(struct endpoint *endpoint, const char *dir, enum runtime_socket which)
+static bool endpoint_open(struct endpoint *endpoint, const char *dir, const char *name)
 {
     *endpoint = (struct endpoint){.fd = -1, .dir_fd = -1, .address.sun_family = AF_UNIX};
     char *path = endpoint->address.sun_path;
     const size_t size = sizeof(endpoint->address.sun_path);
-    if ((size_t)snprintf(path, size, "%s/%s", dir, socket_names[which]) >= size) {
+    if ((size_t)snprintf(path, size, "%s/%s", dir, name) >= size) {
         endpoint->dir_fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (endpoint->dir_fd < 0)
             return false;
-        snprintf(path, size, "/proc/self/fd/%d/%s", endpoint->dir_fd, socket_names[which]);
+        snprintf(path, size, "/proc/self/fd/%d/%s", endpoint->dir_fd, name);
     }
     endpoint->fd =
         runtime_above_stdio(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
@@ -74,7 +75,10 @@ bool runtime_nobody_listens(int error)
 int runtime_connect(struct runtime *runtime, enum runtime_socket socket)
 {
     struct endpoint endpoint;
-    bool connected = endpoint_open(&endpoint, runtime->dir, socket) && endpoint_connect(&endpoint);
+    const char *name = socket == RUNTIME_TENANT && runtime_is_nvshare(runtime->dir)
+                           ? runtime_nvshare_socket_name()
+                           : socket_names[socket];
+    bool connected = endpoint_open(&endpoint, runtime->dir, name) && endpoint_connect(&endpoint);
     /* Checked afterwards, since until the folder exists anybody can make it. */
     int reason = errno;
     if (!runtime_folder_check(runtime))
@@ -89,8 +93,7 @@ int runtime_connect(struct runtime *runtime, enum runtime_socket socket)
         runtime_fail(runtime, "the daemon of %.160s takes no connections; is it stopped?",
                      runtime->dir);
     else
-        runtime_fail(runtime, "cannot connect to %.160s/%s: %m", runtime->dir,
-                     socket_names[socket]);
+        runtime_fail(runtime, "cannot connect to %.160s/%s: %m", runtime->dir, name);
     return endpoint_finish(&endpoint, false);
 }
 
@@ -110,9 +113,11 @@ int runtime_listen(struct runtime *runtime, enum runtime_socket socket, bool *re
 {
     struct endpoint endpoint;
     *replaced = false;
-    bool listening =
-        endpoint_open(&endpoint, runtime->dir, socket) && endpoint_listen(&endpoint, replaced);
+    bool listening = endpoint_open(&endpoint, runtime->dir, socket_names[socket]) &&
+                     endpoint_listen(&endpoint, replaced);
     if (!listening)
         runtime_fail(runtime, "cannot listen on %.160s/%s: %m", runtime->dir, socket_names[socket]);
+    else if (socket == RUNTIME_TENANT)
+        runtime_nvshare_link(runtime->dir); /* where it matters, nvshare-scheduler says why not */
     return endpoint_finish(&endpoint, listening);
 }

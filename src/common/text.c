@@ -2,6 +2,11 @@
 
 #include <string.h>
 
+bool text_has_prefix(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 bool text_spells(const char *text, size_t length, const char *word)
 {
     if (length != strlen(word))

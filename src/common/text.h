@@ -8,6 +8,8 @@ static inline bool text_is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
+bool text_has_prefix(const char *text, const char *prefix);
+
 /* Whether the first `length` bytes of `text` spell `word`, which is in lower case, in any case. */
 bool text_spells(const char *text, size_t length, const char *word);
 

@@ -24,10 +24,15 @@ static bool make_safe(struct wire_message *message)
         TERMINATE(message->as.hello.job_id);
         TERMINATE(message->as.hello.job_name);
         TERMINATE(message->as.hello.gang);
+        TERMINATE(message->as.hello.pod);
+        TERMINATE(message->as.hello.pod_namespace);
         /* Another version's hello has another layout, and is refused by its version. */
         if (message->version != WIRE_VERSION)
             message->as.hello.gpu_count = 0;
         return message->as.hello.gpu_count <= MAX_GPUS;
+    case WIRE_WELCOME:
+        TERMINATE(message->as.welcome.swap_dir);
+        return true;
     case WIRE_QUERY:
         TERMINATE(message->as.query.job_id);
         return true;

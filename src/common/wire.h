@@ -24,6 +24,7 @@
 #define WIRE_MAX_PAYLOAD 4096
 #define WIRE_NAME_SIZE 128
 #define WIRE_TEXT_SIZE 192
+#define WIRE_PATH_SIZE 1024
 #define WIRE_UUID_SIZE 16
 #define WIRE_SHARERS 16
 
@@ -45,6 +46,7 @@ enum wire_type {
     WIRE_PLACED,      /* daemon: answers that, and hangs up */
     WIRE_RANK,        /* anybody: first and only message, and empty; how does CUDA number GPUs? */
     WIRE_RANKING,     /* daemon: answers that, and hangs up */
+    WIRE_STAY, /* anybody: first and only message, and empty; containers will need this daemon */
 };
 
 struct wire_header {
@@ -102,6 +104,7 @@ struct wire_hello {
     struct wire_terms terms;
     uint32_t abilities;
     uint64_t placement; /* the `key` of its wire_place; zero if it is not placed */
+    char pod[WIRE_NAME_SIZE], pod_namespace[WIRE_NAME_SIZE]; /* empty outside Kubernetes */
 };
 
 enum wire_ability {
@@ -111,6 +114,7 @@ enum wire_ability {
 
 struct wire_welcome {
     uint32_t managed; /* a bit for each GPU; the tenant leaves the others to the driver */
+    char swap_dir[WIRE_PATH_SIZE]; /* for a tenant that names none; may be empty */
 };
 
 /*

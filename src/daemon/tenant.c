@@ -3,6 +3,7 @@
 #include "common/host_memory.h"
 #include "common/log.h"
 #include "common/units.h"
+#include "daemon/config.h"
 #include "daemon/control.h"
 #include "daemon/daemon.h"
 #include "daemon/job.h"
@@ -157,6 +158,14 @@ static void name_job(struct tenant *tenant, const struct wire_hello *hello)
     utf8_mend(tenant->job_name);
 }
 
+static void name_pod(struct tenant *tenant, const struct wire_hello *hello)
+{
+    memcpy(tenant->pod, hello->pod, WIRE_NAME_SIZE);
+    memcpy(tenant->pod_namespace, hello->pod_namespace, WIRE_NAME_SIZE);
+    utf8_mend(tenant->pod);
+    utf8_mend(tenant->pod_namespace);
+}
+
 /* Returns the managed ones among the tenant's ordinals. */
 static uint32_t match_gpus(struct tenant *tenant, const struct wire_hello *hello)
 {
@@ -201,10 +210,24 @@ static void join_sharers(struct tenant *tenant)
             policy_join_gangs(daemon_policy, tenant->books, other->books);
 }
 
+static void send_welcome(struct client *client, uint32_t managed)
+{
+    struct wire_welcome welcome = {.managed = managed};
+    const char *swap_dir = config_swap_dir();
+    size_t length = strlen(swap_dir);
+    if (length >= sizeof(welcome.swap_dir)) {
+        log_warn("ignoring the swap folder: its path has over %d bytes", WIRE_PATH_SIZE - 1);
+        length = 0;
+    }
+    memcpy(welcome.swap_dir, swap_dir, length);
+    tenant_send_message(client, WIRE_WELCOME, &welcome,
+                        offsetof(struct wire_welcome, swap_dir) + length);
+}
+
 static void greet(struct client *client, const struct wire_hello *hello)
 {
     struct tenant *tenant = calloc(1, sizeof(*tenant));
-    struct wire_welcome welcome = {0};
+    uint32_t managed = 0;
     if (tenant) {
         tenant->client = client;
         tenant->own_pid = hello->pid;
@@ -212,7 +235,8 @@ static void greet(struct client *client, const struct wire_hello *hello)
         tenant->placement.key = hello->placement;
         drop_earlier_link(tenant);
         name_job(tenant, hello);
-        welcome.managed = match_gpus(tenant, hello);
+        name_pod(tenant, hello);
+        managed = match_gpus(tenant, hello);
         /* What is there before its context is made must not be taken for that context. */
         sample_take(tenant->gpus);
         tenant->books = policy_join(daemon_policy, tenant, peer_identity(&client->peer),
@@ -224,10 +248,12 @@ static void greet(struct client *client, const struct wire_hello *hello)
         return;
     }
     policy_set_abilities(tenant->books, tenant->abilities);
+    if (client->peer.contained)
+        daemon_stay();
     client->state = tenant;
     TAILQ_INSERT_TAIL(&tenants, tenant, link);
     client_introduce(client);
-    tenant_send_message(client, WIRE_WELCOME, &welcome, sizeof(welcome));
+    send_welcome(client, managed);
     job_admit(tenant, &hello->terms);
     join_sharers(tenant);
     profile_note_arrival(tenant);
@@ -285,6 +311,14 @@ static void answer_rank(struct client *client)
     client_finish(client);
 }
 
+/* A container cannot start the next daemon, and may first use the GPU hours from now. */
+static void stay_for_containers(struct client *client)
+{
+    log_info("staying for containers, however long it goes unused");
+    daemon_stay();
+    client_finish(client);
+}
+
 static void refuse_version(struct client *client, unsigned version)
 {
     char reason[WIRE_TEXT_SIZE];
@@ -313,6 +347,8 @@ static size_t receive(struct client *client, const uint8_t *bytes, size_t size)
         answer_place(client, &message.as.place);
     else if (message.type == WIRE_RANK && !client->state)
         answer_rank(client);
+    else if (message.type == WIRE_STAY && !client->state)
+        stay_for_containers(client);
     else if ((message.type == WIRE_HELLO) == (client->state != NULL))
         client_drop(client, "its first message, and no other, must be a hello");
     else if (message.type == WIRE_HELLO)

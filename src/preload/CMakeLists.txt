@@ -13,6 +13,16 @@ endif()
 # because the agent runs in it.
 target_link_options(libcotenant PRIVATE LINKER:-Bsymbolic LINKER:-z,nodelete LINKER:-z,now)
 
+# The same code under nvshare's name. Not a link or a copy: ldconfig files a library under its
+# soname, and LD_PRELOAD=libnvshare.so must find it in /usr/local/lib.
+add_library(libnvshare SHARED $<TARGET_OBJECTS:libcotenant>)
+add_dependencies(libnvshare libcotenant)
+get_target_property(libraries libcotenant LINK_LIBRARIES)
+get_target_property(options libcotenant LINK_OPTIONS)
+set_target_properties(libnvshare PROPERTIES OUTPUT_NAME nvshare LIBRARY_OUTPUT_DIRECTORY ${LIB_DIR}
+                      LINKER_LANGUAGE C LINK_OPTIONS "${options}")
+target_link_libraries(libnvshare PRIVATE ${libraries})
+
 # A sanitizer's runtime calls dlsym before it can run instrumented code. And dlsym must see us, not
 # our caller, in the return address.
 set_source_files_properties(loader.c hooks/lookup.c PROPERTIES COMPILE_OPTIONS

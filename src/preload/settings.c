@@ -6,11 +6,14 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#define NAMESPACE_FILE "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 
 struct settings settings;
 
@@ -75,6 +78,28 @@ static void read_gang(struct wire_hello *hello)
         SET(hello->gang, "pmi %d", process_manager());
 }
 
+/* `name` is all zeros, and stays so if there is no such file. */
+static void read_namespace_file(char name[WIRE_NAME_SIZE])
+{
+    int fd = open(NAMESPACE_FILE, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return;
+    if (read(fd, name, WIRE_NAME_SIZE - 1) > 0)
+        name[strcspn(name, " \r\n")] = '\0';
+    close(fd);
+}
+
+/* Shells and Docker set HOSTNAME too, so it names a pod only beside a sign of Kubernetes. */
+static void read_pod(struct wire_hello *hello)
+{
+    const char *named = variable("COTENANT_POD_NAMESPACE", NULL);
+    read_namespace_file(hello->pod_namespace);
+    bool in_pod = hello->pod_namespace[0] || variable("KUBERNETES_SERVICE_HOST", NULL);
+    SET(hello->pod, "%s", variable("COTENANT_POD", in_pod ? variable("HOSTNAME", "") : ""));
+    if (named)
+        SET(hello->pod_namespace, "%s", named);
+}
+
 static const char *parse_size(const char *text, uint64_t *bytes)
 {
     return units_parse_size(text, 0, bytes);
@@ -95,6 +120,7 @@ void settings_read(void)
     settings_read_job_id(settings.hello.job_id);
     SET(settings.hello.job_name, "%s", variable("COTENANT_NAME", program_invocation_short_name));
     read_gang(&settings.hello);
+    read_pod(&settings.hello);
     SET(settings.swap_dir, "%s", variable("COTENANT_SWAP_DIR", "/var/tmp"));
 
     settings.host_memory = UINT64_MAX;
@@ -103,6 +129,27 @@ void settings_read(void)
     READ("COTENANT_SHARE", settings.hello.terms.share, terms_parse_share);
     READ("COTENANT_PARK_AFTER", settings.hello.terms.park_after, units_parse_duration);
     READ("COTENANT_MEMORY", settings.hello.terms.memory, terms_parse_memory);
+}
+
+void settings_read_oversubscription(uint64_t card)
+{
+    struct wire_limit *memory = &settings.hello.terms.memory;
+    settings.oversubscribes =
+        secure_getenv("NVSHARE_ENABLE_SINGLE_OVERSUB") && !terms_is_limit(*memory);
+    if (settings.oversubscribes)
+        memory->bytes = card + (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+void settings_take_welcome(const struct wire_welcome *welcome)
+{
+    if (!welcome->swap_dir[0] || variable("COTENANT_SWAP_DIR", NULL))
+        return;
+    /* A container need not have the daemon's folders. */
+    if (access(welcome->swap_dir, W_OK | X_OK) == 0)
+        SET(settings.swap_dir, "%s", welcome->swap_dir);
+    else
+        log_info("swap files go to %s, since %s cannot be written: %m", settings.swap_dir,
+                 welcome->swap_dir);
 }
 
 bool settings_read_query(struct wire_query *query)

@@ -9,12 +9,19 @@ struct settings {
     struct wire_hello hello; /* the names; the caller adds the GPUs */
     uint64_t host_memory;    /* the most RAM for host copies */
     char swap_dir[PATH_MAX];
+    bool oversubscribes; /* its limit is not one that was chosen, but all that the machine has */
 };
 
 extern struct settings settings;
 
 /* A bad value gets a warning and its default: the program is not ours to end. */
 void settings_read(void);
+
+/* After that: nvshare's way to let a program pass its `card`, unless the job has a limit. */
+void settings_read_oversubscription(uint64_t card);
+
+/* Takes the daemon's swap folder, unless the job has its own or cannot write there. */
+void settings_take_welcome(const struct wire_welcome *welcome);
 
 /* The part that a query needs, for any process. False if nothing says that it is in a job. */
 bool settings_read_query(struct wire_query *query);

@@ -12,6 +12,8 @@ static void check_safe(const struct wire_message *message)
         HOLDS(TERMINATED(as->refused.reason));
     if (message->type == WIRE_REPORT)
         HOLDS(TERMINATED(as->report.detail));
+    if (message->type == WIRE_WELCOME)
+        HOLDS(TERMINATED(as->welcome.swap_dir));
     if (message->type == WIRE_QUERY)
         HOLDS(TERMINATED(as->query.job_id));
     if (message->type == WIRE_PLACE)
@@ -21,6 +23,7 @@ static void check_safe(const struct wire_message *message)
     if (message->type == WIRE_HELLO) {
         HOLDS(TERMINATED(as->hello.job_id) && TERMINATED(as->hello.job_name));
         HOLDS(TERMINATED(as->hello.gang) && as->hello.gpu_count <= MAX_GPUS);
+        HOLDS(TERMINATED(as->hello.pod) && TERMINATED(as->hello.pod_namespace));
     }
 }
 
@@ -36,10 +39,11 @@ static void check_faithful(const struct wire_message *message, const uint8_t *pa
         cleared += bytes[i] != sent;
     }
     if (message->type == WIRE_HELLO)
-        HOLDS(cleared <= 3 + (message->version != WIRE_VERSION) * sizeof(uint32_t));
+        HOLDS(cleared <= 5 + (message->version != WIRE_VERSION) * sizeof(uint32_t));
     else
         HOLDS(cleared <= (message->type == WIRE_REFUSED || message->type == WIRE_REPORT ||
-                          message->type == WIRE_VERDICT || message->type == WIRE_QUERY));
+                          message->type == WIRE_VERDICT || message->type == WIRE_QUERY ||
+                          message->type == WIRE_WELCOME));
 }
 
 static void check_round_trip(const struct wire_message *message)

@@ -47,12 +47,17 @@ static const char *join(char error[LINK_ERROR_SIZE])
     hello->abilities = park_abilities();
     hello->pid = (uint32_t)getpid();
     hello->gpu_count = (uint32_t)device_count;
-    for (int gpu = 0; gpu < device_count; gpu++)
+    uint64_t largest_card = 0;
+    for (int gpu = 0; gpu < device_count; gpu++) {
         memcpy(hello->uuids[gpu], devices[gpu].uuid, WIRE_UUID_SIZE);
+        largest_card = max_u64(largest_card, devices[gpu].total);
+    }
+    settings_read_oversubscription(largest_card);
 
     struct wire_welcome welcome;
     if (!link_open(hello, true, &welcome, error))
         return error;
+    settings_take_welcome(&welcome);
     for (int gpu = 0; gpu < device_count; gpu++) {
         devices[gpu].managed = devices[gpu].mappable && (welcome.managed >> gpu & 1);
         if (!devices[gpu].managed)

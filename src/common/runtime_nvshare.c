@@ -1,0 +1,102 @@
+#include "common/runtime_nvshare.h"
+
+#include "common/path.h"
+#include "common/runtime_folder.h"
+#include "common/text.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Where /var/run leads, in all but a few images. */
+#define REAL_DIR "/run/nvshare"
+
+bool runtime_is_nvshare(const char *dir)
+{
+    return strcmp(dir, NVSHARE_DIR) == 0;
+}
+
+const char *runtime_nvshare_socket_name(void)
+{
+    return access(NVSHARE_DIR "/tenant.sock", F_OK) == 0 ? "tenant.sock" : NVSHARE_SOCKET_NAME;
+}
+
+static bool is_mount_of_ours(const char *line)
+{
+    /* The mount point is the fifth word. */
+    for (int word = 0; word < 4 && line; word++)
+        line = strchr(line + 1, ' ');
+    if (!line)
+        return false;
+    static const char *const points[] = {" " REAL_DIR " ", " " REAL_DIR "/" NVSHARE_SOCKET_NAME " ",
+                                         " " NVSHARE_DIR " ", " " NVSHARE_SOCKET " "};
+    for (size_t i = 0; i < COUNT_OF(points); i++)
+        if (text_has_prefix(line, points[i]))
+            return true;
+    return false;
+}
+
+static bool is_mounted(void)
+{
+    FILE *mounts = fopen("/proc/self/mountinfo", "re");
+    if (!mounts)
+        return false;
+    char *line = NULL;
+    size_t size = 0;
+    bool found = false;
+    while (!found && getline(&line, &size, mounts) > 0)
+        found = is_mount_of_ours(line);
+    free(line);
+    fclose(mounts);
+    return found;
+}
+
+static bool answers(struct runtime *runtime, enum runtime_socket socket)
+{
+    int fd = runtime_connect(runtime, socket);
+    if (fd < 0)
+        return errno == EAGAIN;
+    close(fd);
+    return true;
+}
+
+bool runtime_nvshare_choose(struct runtime *runtime, enum runtime_socket socket)
+{
+    snprintf(runtime->dir, sizeof(runtime->dir), NVSHARE_DIR);
+    if (access(NVSHARE_DIR, F_OK) != 0)
+        return false;
+    /* nvshare itself may be running. Its socket has no second name. */
+    struct stat status;
+    bool is_ours = path_examine(NVSHARE_SOCKET, 0, &status) && status.st_nlink > 1;
+    /* A mount says where the daemon is even while that restarts. */
+    return (is_ours && answers(runtime, socket)) || is_mounted();
+}
+
+static bool is_linked(const char *socket)
+{
+    struct stat own, linked;
+    return path_examine(socket, 0, &own) && path_examine(NVSHARE_SOCKET, 0, &linked) &&
+           own.st_ino == linked.st_ino && own.st_dev == linked.st_dev;
+}
+
+bool runtime_nvshare_link(const char *dir)
+{
+    char socket[PATH_MAX];
+    if (strcmp(dir, RUNTIME_SYSTEM_DIR) != 0 && !runtime_is_nvshare(dir))
+        return true;
+    if (!path_join(socket, dir, "tenant/tenant.sock"))
+        return false;
+    if (is_linked(socket))
+        return true;
+    struct runtime other = {.dir = NVSHARE_DIR};
+    if (strcmp(runtime_nvshare_socket_name(), NVSHARE_SOCKET_NAME) == 0 &&
+        answers(&other, RUNTIME_TENANT)) {
+        errno = EADDRINUSE;
+        return is_linked(socket);
+    }
+    /* The daemon and nvshare-scheduler may both be at it. */
+    unlink(NVSHARE_SOCKET);
+    return link(socket, NVSHARE_SOCKET) == 0 || (errno == EEXIST && is_linked(socket));
+}

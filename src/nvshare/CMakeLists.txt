@@ -1,0 +1,8 @@
+# libnvshare.so is linked in src/preload.
+add_executable(nvshare-scheduler scheduler.c)
+target_link_libraries(nvshare-scheduler PRIVATE common)
+
+add_executable(nvsharectl ctl.c ../cli/cli.c ../cli/control.c)
+target_link_libraries(nvsharectl PRIVATE common jansson)
+
+set_target_properties(nvshare-scheduler nvsharectl PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${BIN_DIR})

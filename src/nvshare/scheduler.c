@@ -1,0 +1,121 @@
+/*
+ * nvshare-scheduler: makes nvshare's folder and becomes the system's cotenantd. Two daemons cannot
+ * share a GPU, so beside one that runs already it only keeps nvshare's socket linked to that.
+ */
+#include "common/log.h"
+#include "common/runtime_folder.h"
+#include "common/runtime_nvshare.h"
+
+#include <argp.h>
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* For a machine without inotify, and for a folder that is made anew. */
+#define LOOK_MILLISECONDS 1000
+
+static int fail(const char *why)
+{
+    log_error("%s", why);
+    return EXIT_FAILURE;
+}
+
+static int become_daemon(struct runtime *runtime)
+{
+    char program[PATH_MAX];
+    if (!runtime_find_daemon(runtime, program))
+        return fail(runtime->error);
+    if (setenv(RUNTIME_VARIABLE, runtime->dir, 1) == 0)
+        execl(program, program, NULL);
+    log_error("cannot run %s: %m", program);
+    return EXIT_FAILURE;
+}
+
+static bool is_served(const char *dir, enum runtime_socket socket)
+{
+    struct runtime runtime;
+    snprintf(runtime.dir, sizeof(runtime.dir), "%s", dir);
+    int fd = runtime_connect(&runtime, socket);
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0 || errno == EAGAIN;
+}
+
+static int refuse_second(void)
+{
+    return fail("another scheduler already listens at " NVSHARE_SOCKET "; stop it first");
+}
+
+static void end(int number)
+{
+    (void)number;
+    _exit(EXIT_SUCCESS);
+}
+
+/* A sandboxed daemon cannot make the link itself, and each new daemon has a new socket. */
+static int keep_linked(void)
+{
+    signal(SIGTERM, end);
+    signal(SIGINT, end);
+    struct pollfd changes = {.fd = inotify_init1(IN_CLOEXEC), .events = POLLIN};
+    for (bool first = true;; first = false) {
+        inotify_add_watch(changes.fd, RUNTIME_SYSTEM_DIR "/tenant", IN_CREATE);
+        bool linked = runtime_nvshare_link(RUNTIME_SYSTEM_DIR);
+        if (!linked && errno == EADDRINUSE)
+            return refuse_second();
+        if (!linked && errno != ENOENT) {
+            log_error("cannot link " NVSHARE_SOCKET " to the socket in " RUNTIME_SYSTEM_DIR
+                      "/tenant: %m; the two must be on one mount");
+            return EXIT_FAILURE;
+        }
+        if (first)
+            log_warn("a daemon already serves " RUNTIME_SYSTEM_DIR "; keeping " NVSHARE_SOCKET
+                     " linked to it");
+        char events[4096];
+        if (poll(&changes, 1, LOOK_MILLISECONDS) > 0 &&
+            read(changes.fd, events, sizeof(events)) < 0)
+            changes.fd = -1;
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static const struct argp parser = {
+        .doc = "Runs cotenantd in the foreground, with nvshare's socket " NVSHARE_SOCKET
+               ".\vIts settings are in /etc/cotenant.conf. NVSHARE_DEBUG turns on debug logging. "
+               "With " RUNTIME_VARIABLE " it serves that folder instead, and needs no root.",
+    };
+    argp_program_version = "nvshare-scheduler (cotenant) " COTENANT_VERSION;
+    argp_err_exit_status = EXIT_FAILURE;
+    argp_parse(&parser, argc, argv, 0, NULL, NULL);
+    log_set_name("nvshare-scheduler");
+
+    struct runtime runtime = {.dir = RUNTIME_SYSTEM_DIR};
+    const char *named = getenv(RUNTIME_VARIABLE);
+    if (named && *named && !runtime_locate(&runtime, RUNTIME_CONTROL))
+        return fail(runtime.error);
+    if (strcmp(runtime.dir, RUNTIME_SYSTEM_DIR) != 0) {
+        log_info("leaving " NVSHARE_DIR " alone, since " RUNTIME_VARIABLE " is set");
+        return become_daemon(&runtime);
+    }
+
+    umask(022); /* every user's programs must get through the folders */
+    if ((mkdir(NVSHARE_DIR, 0755) != 0 && errno != EEXIST) || access(NVSHARE_DIR, W_OK) != 0) {
+        log_error("cannot write to " NVSHARE_DIR ": %m; run it as root, or set " RUNTIME_VARIABLE);
+        return EXIT_FAILURE;
+    }
+    if (is_served(RUNTIME_SYSTEM_DIR, RUNTIME_CONTROL) || runtime_folder_is_claimed(&runtime))
+        return keep_linked();
+    if (is_served(NVSHARE_DIR, RUNTIME_TENANT))
+        return refuse_second();
+    /* As in a container of its own. No link crosses a mount, so all of its files go there. */
+    if (runtime_crosses_mount(access(runtime.dir, F_OK) == 0 ? runtime.dir : "/run", NVSHARE_DIR))
+        snprintf(runtime.dir, sizeof(runtime.dir), NVSHARE_DIR);
+    return become_daemon(&runtime);
+}
