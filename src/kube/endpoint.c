@@ -140,11 +140,12 @@ void endpoint_tend(struct endpoint *endpoint)
             return;
     }
     bool busy = grpc_client_is_busy(&endpoint->registration);
-    if (endpoint->server.watch_count && !busy) {
+    if (endpoint->server.was_watched && !busy) {
+        /* So the end of the watch is answered at once, however short it was. */
+        endpoint->server.was_watched = false;
         endpoint->next_attempt = 0;
-        return;
     }
-    if (clock_now() < endpoint->next_attempt)
+    if ((endpoint->server.watch_count && !busy) || clock_now() < endpoint->next_attempt)
         return;
     if (busy) {
         grpc_client_cancel(&endpoint->registration);

@@ -13,7 +13,6 @@
 /* The conventions of NVIDIA's container toolkit. */
 #define NVIDIA_VARIABLE "NVIDIA_VISIBLE_DEVICES"
 #define NVIDIA_MOUNT_DIR "/var/run/nvidia-container-devices"
-#define NVIDIA_CDI_KIND "nvidia.com/gpu"
 
 static void begin(struct grant *grant)
 {
@@ -71,7 +70,8 @@ static void add_cards(struct grant *grant, const struct node *node, const unsign
         const char *uuid = node->cards[card].uuid;
         char *name = grant->card_names[card];
         if (mode == NODE_CDI) {
-            snprintf(name, sizeof(grant->card_names[card]), NVIDIA_CDI_KIND "=%s", uuid);
+            snprintf(name, sizeof(grant->card_names[card]), "%s=%s", node->options.cdi_gpu_kind,
+                     uuid);
             add_cdi_device(grant, name);
         } else if (mode == NODE_VOLUME_MOUNTS) {
             snprintf(name, sizeof(grant->card_names[card]), NVIDIA_MOUNT_DIR "/%s", uuid);

@@ -28,7 +28,7 @@ struct grant {
     char tenant_dir[PATH_MAX];
     char amount[32];
     char card_list[MAX_GPUS * (NODE_UUID_LENGTH + 1)];
-    char card_names[MAX_GPUS][96];
+    char card_names[MAX_GPUS][NODE_LONGEST_CDI_KIND + NODE_UUID_LENGTH + 2];
 };
 
 /* `taken` counts the container's devices on each card, and at least one. */

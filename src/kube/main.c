@@ -14,7 +14,7 @@
 #include <sys/file.h>
 
 #define TICK_MICROSECONDS 250000
-#define TICKS_PER_CHECK 4
+#define TICKS_PER_CHECK 2
 
 static struct node node;
 static struct endpoint endpoints[RESOURCE_KINDS];

@@ -16,11 +16,13 @@ struct node_options {
     double overcommit;
     bool nvshare;
     enum node_mode mode;
+    const char *cdi_gpu_kind;
     uint64_t daemon_grace;                       /* or NEVER */
     const char *host_library, *host_runtime_dir; /* as the node sees them */
     const char *plugin_dir, *cdi_dir;            /* as the plugin sees them */
 };
 
+#define NODE_LONGEST_CDI_KIND 128
 #define NODE_UUID_LENGTH 40
 
 struct node_card {

@@ -22,9 +22,11 @@ enum {
     OPTION_HOST_RUNTIME_DIR,
     OPTION_PLUGIN_DIR,
     OPTION_CDI_DIR,
+    OPTION_CDI_GPU_KIND,
     OPTION_END
 };
 
+/* In the order of the keys. */
 static const struct argp_option table[] = {
     {"shares", OPTION_SHARES, "N", 0,
      "How many of cotenant.io/gpu each card gives (default: " SHARES_VARIABLE ", or 10)", 0},
@@ -45,6 +47,8 @@ static const struct argp_option table[] = {
      "The folder of kubelet.sock (default: /var/lib/kubelet/device-plugins)", 0},
     {"cdi-dir", OPTION_CDI_DIR, "DIR", 0,
      "Where --mode cdi writes its specification (default: /var/run/cdi)", 0},
+    {"cdi-gpu-kind", OPTION_CDI_GPU_KIND, "KIND", 0,
+     "The CDI kind under which the node names its cards by UUID (default: nvidia.com/gpu)", 0},
     {.key = 'h', .flags = OPTION_HIDDEN},
     {0},
 };
@@ -92,6 +96,13 @@ static const char *parse_host_path(const char *text, const char **path)
     return text[0] == '/' ? NULL : "expected a path that starts with /";
 }
 
+static const char *parse_cdi_kind(const char *text, const char **kind)
+{
+    *kind = text;
+    bool good = strchr(text, '/') && !strpbrk(text, "=, ") && strlen(text) <= NODE_LONGEST_CDI_KIND;
+    return good ? NULL : "expected a vendor and a class, such as nvidia.com/gpu";
+}
+
 static const char *parse_value(int key, const char *text, struct node_options *options)
 {
     switch (key) {
@@ -109,6 +120,8 @@ static const char *parse_value(int key, const char *text, struct node_options *o
         return parse_host_path(text, &options->host_library);
     case OPTION_HOST_RUNTIME_DIR:
         return parse_host_path(text, &options->host_runtime_dir);
+    case OPTION_CDI_GPU_KIND:
+        return parse_cdi_kind(text, &options->cdi_gpu_kind);
     case OPTION_PLUGIN_DIR:
         options->plugin_dir = text;
         return NULL;
@@ -163,6 +176,7 @@ struct node_options options_parse(int argc, char **argv)
     struct node_options options = {
         .memory_unit = GIB,
         .overcommit = 1,
+        .cdi_gpu_kind = "nvidia.com/gpu",
         .daemon_grace = 60 * SECOND,
         .host_runtime_dir = "/run/cotenant",
         .plugin_dir = "/var/lib/kubelet/device-plugins",

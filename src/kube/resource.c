@@ -20,7 +20,7 @@ bool resource_init(struct resource *resource, const struct node *node, enum reso
     for (unsigned card = 0; card < node->card_count; card++) {
         uint64_t count = options->shares;
         if (kind == RESOURCE_MEMORY) {
-            /* Rounded, since a ratio such as 1.15 is not exact. */
+            /* One byte more, since a ratio such as 1.15 is not exact. */
             double bytes = (double)node->cards[card].bytes * options->overcommit;
             count = ((uint64_t)bytes + 1) / options->memory_unit;
         }

@@ -96,6 +96,7 @@ static int respond(nghttp2_session *session, struct call *call)
 
     call->watching = call->method->is_watch;
     call->server->watch_count += call->watching;
+    call->server->was_watched |= call->watching;
     const nghttp2_nv headers[] = {
         grpc_header(":status", "200"),
         grpc_header("content-type", GRPC_CONTENT_TYPE),

@@ -26,6 +26,7 @@ struct grpc_server {
     LIST_HEAD(, grpc_connection) connections;
     unsigned connection_count;
     unsigned watch_count;
+    bool was_watched; /* set by each new watch, for the owner to clear */
 };
 
 /* Takes over `socket`, and frees it at once if it cannot be served. */

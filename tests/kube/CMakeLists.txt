@@ -1,0 +1,11 @@
+# As in tests/fuzz, but only where the plugin is built.
+if(COTENANT_SANITIZE MATCHES fuzzer-no-link)
+  add_executable(fuzz_grpc fuzz_grpc.c)
+  target_link_options(fuzz_grpc PRIVATE -fsanitize=fuzzer)
+  set_target_properties(fuzz_grpc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+else()
+  add_library(fuzz_grpc OBJECT fuzz_grpc.c)
+  add_dependencies(fuzz_grpc kube)
+endif()
+target_link_libraries(fuzz_grpc PRIVATE kube)
+add_dependencies(fuzzers fuzz_grpc)
