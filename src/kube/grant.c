@@ -1,12 +1,13 @@
 #include "kube/grant.h"
 
+#include "common/path.h"
+#include "common/runtime_folder.h"
 #include "common/terms.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-#define CONTAINER_LIBRARY "/usr/lib/cotenant/libcotenant.so"
-#define CONTAINER_RUNTIME_DIR "/run/cotenant"
+#define CONTAINER_LIBRARY "/usr/lib/cotenant/" PATH_LIBRARY_NAME
 /* For a pod that names nvshare's library in an LD_PRELOAD of its own. */
 #define NVSHARE_LIBRARY "/usr/lib/nvshare/libnvshare.so"
 
@@ -54,9 +55,9 @@ static void add_runtime(struct grant *grant, const struct node_options *options)
 {
     snprintf(grant->tenant_dir, sizeof(grant->tenant_dir), "%s/tenant", options->host_runtime_dir);
     add_variable(grant, "LD_PRELOAD", CONTAINER_LIBRARY);
-    add_variable(grant, "COTENANT_RUNTIME_DIR", CONTAINER_RUNTIME_DIR);
+    add_variable(grant, RUNTIME_VARIABLE, RUNTIME_SYSTEM_DIR);
     add_mount(grant, CONTAINER_LIBRARY, options->host_library);
-    add_mount(grant, CONTAINER_RUNTIME_DIR "/tenant", grant->tenant_dir);
+    add_mount(grant, RUNTIME_SYSTEM_DIR "/tenant", grant->tenant_dir);
 }
 
 /* The variable is set in every mode, because CUDA's images set it to "all". */

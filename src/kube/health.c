@@ -2,7 +2,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
-#include "common/runtime.h"
+#include "common/runtime_folder.h"
 #include "gpus/gpus.h"
 
 #include <stdio.h>
@@ -28,7 +28,7 @@ const char *health_open(struct node *node)
         if (card->lost)
             log_warn("%s does not tell its size, so none of its memory is offered", card->uuid);
     }
-    const char *named = getenv("COTENANT_RUNTIME_DIR");
+    const char *named = getenv(RUNTIME_VARIABLE);
     snprintf(runtime.dir, sizeof(runtime.dir), "%s",
              named && *named ? named : node->options.host_runtime_dir);
     daemon_seen = clock_now();

@@ -1,6 +1,7 @@
 #include "kube/options.h"
 
 #include "common/path.h"
+#include "common/runtime_folder.h"
 #include "common/terms.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -178,7 +179,7 @@ struct node_options options_parse(int argc, char **argv)
         .overcommit = 1,
         .cdi_gpu_kind = "nvidia.com/gpu",
         .daemon_grace = 60 * SECOND,
-        .host_runtime_dir = "/run/cotenant",
+        .host_runtime_dir = RUNTIME_SYSTEM_DIR,
         .plugin_dir = "/var/lib/kubelet/device-plugins",
         .cdi_dir = "/var/run/cdi",
     };
