@@ -17,6 +17,7 @@ enum cli_exit {
 };
 
 /* Each gets the words from its own name on, and returns the exit status. */
+int docker_args_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int evict_main(int argc, char **argv);
 int move_main(int argc, char **argv);

@@ -27,6 +27,7 @@ static const struct command {
     {"move", "Move a running tenant to another GPU", move_main},
     {"set", "Change a running job, or the daemon", set_main},
     {"doctor", "Check this machine, and say what to mend", doctor_main},
+    {"docker-args", "Print the mounts and variables for docker run", docker_args_main},
 };
 
 struct choice {

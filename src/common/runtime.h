@@ -31,6 +31,9 @@ int runtime_connect(struct runtime *runtime, enum runtime_socket socket);
  */
 int runtime_connect_or_start(struct runtime *runtime, enum runtime_socket socket);
 
+/* Keeps the daemon from exiting when unused. Takes a new connection to its tenant socket. */
+void runtime_ask_to_stay(int fd);
+
 /* Finds cotenantd in that way. `program` holds PATH_MAX bytes. */
 bool runtime_find_daemon(struct runtime *runtime, char *program);
 

@@ -110,11 +110,7 @@ static bool choose_named(struct runtime *runtime, const char *named)
 
 static bool is_served(struct runtime *runtime, enum runtime_socket socket)
 {
-    int fd = runtime_connect(runtime, socket);
-    if (fd < 0)
-        return errno == EAGAIN || runtime_folder_is_borrowed(runtime->dir);
-    close(fd);
-    return true;
+    return runtime_answers(runtime, socket) || runtime_folder_is_borrowed(runtime->dir);
 }
 
 bool runtime_locate(struct runtime *runtime, enum runtime_socket socket)

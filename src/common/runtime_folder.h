@@ -13,6 +13,9 @@ int runtime_fail(struct runtime *runtime, const char *format, ...)
 /* After runtime_connect failed: whether errno says only that no daemon listens there. */
 bool runtime_nobody_listens(int error);
 
+/* Whether a daemon listens there, even one that is stopped. */
+bool runtime_answers(struct runtime *runtime, enum runtime_socket socket);
+
 void runtime_folder_choose_private(struct runtime *runtime);
 
 /* Refuses the user's private folder if somebody else could have filled it. */

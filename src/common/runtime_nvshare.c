@@ -1,5 +1,6 @@
 #include "common/runtime_nvshare.h"
 
+#include "common/clock.h"
 #include "common/path.h"
 #include "common/runtime_folder.h"
 #include "common/text.h"
@@ -12,6 +13,7 @@
 
 /* Where /var/run leads, in all but a few images. */
 #define REAL_DIR "/run/nvshare"
+#define TAKEN_PATIENCE (200 * MILLISECOND)
 
 bool runtime_is_nvshare(const char *dir)
 {
@@ -53,15 +55,6 @@ static bool is_mounted(void)
     return found;
 }
 
-static bool answers(struct runtime *runtime, enum runtime_socket socket)
-{
-    int fd = runtime_connect(runtime, socket);
-    if (fd < 0)
-        return errno == EAGAIN;
-    close(fd);
-    return true;
-}
-
 bool runtime_nvshare_choose(struct runtime *runtime, enum runtime_socket socket)
 {
     snprintf(runtime->dir, sizeof(runtime->dir), NVSHARE_DIR);
@@ -71,7 +64,7 @@ bool runtime_nvshare_choose(struct runtime *runtime, enum runtime_socket socket)
     struct stat status;
     bool is_ours = path_examine(NVSHARE_SOCKET, 0, &status) && status.st_nlink > 1;
     /* A mount says where the daemon is even while that restarts. */
-    return (is_ours && answers(runtime, socket)) || is_mounted();
+    return (is_ours && runtime_answers(runtime, socket)) || is_mounted();
 }
 
 static bool is_linked(const char *socket)
@@ -81,6 +74,13 @@ static bool is_linked(const char *socket)
            own.st_ino == linked.st_ino && own.st_dev == linked.st_dev;
 }
 
+static bool is_taken(void)
+{
+    struct runtime other = {.dir = NVSHARE_DIR};
+    return strcmp(runtime_nvshare_socket_name(), NVSHARE_SOCKET_NAME) == 0 &&
+           runtime_answers(&other, RUNTIME_TENANT);
+}
+
 bool runtime_nvshare_link(const char *dir)
 {
     char socket[PATH_MAX];
@@ -88,14 +88,16 @@ bool runtime_nvshare_link(const char *dir)
         return true;
     if (!path_join(socket, dir, "tenant/tenant.sock"))
         return false;
+    /* A daemon that is being killed still takes connections for a moment. */
+    for (uint64_t pause = 10 * MILLISECOND; !is_linked(socket) && is_taken(); pause *= 2) {
+        if (pause > TAKEN_PATIENCE) {
+            errno = EADDRINUSE;
+            return false;
+        }
+        clock_sleep(pause);
+    }
     if (is_linked(socket))
         return true;
-    struct runtime other = {.dir = NVSHARE_DIR};
-    if (strcmp(runtime_nvshare_socket_name(), NVSHARE_SOCKET_NAME) == 0 &&
-        answers(&other, RUNTIME_TENANT)) {
-        errno = EADDRINUSE;
-        return is_linked(socket);
-    }
     /* The daemon and nvshare-scheduler may both be at it. */
     unlink(NVSHARE_SOCKET);
     return link(socket, NVSHARE_SOCKET) == 0 || (errno == EEXIST && is_linked(socket));

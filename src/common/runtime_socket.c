@@ -3,6 +3,7 @@
 #include "common/path.h"
 #include "common/runtime_folder.h"
 #include "common/runtime_nvshare.h"
+#include "common/wire.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -95,6 +96,22 @@ int runtime_connect(struct runtime *runtime, enum runtime_socket socket)
     else
         runtime_fail(runtime, "cannot connect to %.160s/%s: %m", runtime->dir, name);
     return endpoint_finish(&endpoint, false);
+}
+
+void runtime_ask_to_stay(int fd)
+{
+    uint8_t message[WIRE_MAX_MESSAGE];
+    send(fd, message, wire_encode(message, WIRE_STAY, "", 0), MSG_NOSIGNAL | MSG_DONTWAIT);
+    close(fd);
+}
+
+bool runtime_answers(struct runtime *runtime, enum runtime_socket socket)
+{
+    int fd = runtime_connect(runtime, socket);
+    if (fd < 0)
+        return errno == EAGAIN;
+    close(fd);
+    return true;
 }
 
 /* Anybody who can reach the folder may connect: the daemon checks who it is. */

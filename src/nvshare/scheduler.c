@@ -37,16 +37,6 @@ static int become_daemon(struct runtime *runtime)
     return EXIT_FAILURE;
 }
 
-static bool is_served(const char *dir, enum runtime_socket socket)
-{
-    struct runtime runtime;
-    snprintf(runtime.dir, sizeof(runtime.dir), "%s", dir);
-    int fd = runtime_connect(&runtime, socket);
-    if (fd >= 0)
-        close(fd);
-    return fd >= 0 || errno == EAGAIN;
-}
-
 static int refuse_second(void)
 {
     return fail("another scheduler already listens at " NVSHARE_SOCKET "; stop it first");
@@ -59,12 +49,12 @@ static void end(int number)
 }
 
 /* A sandboxed daemon cannot make the link itself, and each new daemon has a new socket. */
-static int keep_linked(void)
+static int keep_linked(struct runtime *runtime)
 {
     signal(SIGTERM, end);
     signal(SIGINT, end);
     struct pollfd changes = {.fd = inotify_init1(IN_CLOEXEC), .events = POLLIN};
-    for (bool first = true;; first = false) {
+    for (bool first = true, is_new = true;; first = false) {
         inotify_add_watch(changes.fd, RUNTIME_SYSTEM_DIR "/tenant", IN_CREATE);
         bool linked = runtime_nvshare_link(RUNTIME_SYSTEM_DIR);
         if (!linked && errno == EADDRINUSE)
@@ -77,10 +67,16 @@ static int keep_linked(void)
         if (first)
             log_warn("a daemon already serves " RUNTIME_SYSTEM_DIR "; keeping " NVSHARE_SOCKET
                      " linked to it");
+        /* One that a tenant started would exit when unused. */
+        int fd = is_new ? runtime_connect(runtime, RUNTIME_TENANT) : -1;
+        if (fd >= 0) {
+            runtime_ask_to_stay(fd);
+            is_new = false;
+        }
         char events[4096];
         if (poll(&changes, 1, LOOK_MILLISECONDS) > 0 &&
-            read(changes.fd, events, sizeof(events)) < 0)
-            changes.fd = -1;
+            read(changes.fd, events, sizeof(events)) > 0)
+            is_new = true;
     }
 }
 
@@ -110,9 +106,9 @@ int main(int argc, char **argv)
         log_error("cannot write to " NVSHARE_DIR ": %m; run it as root, or set " RUNTIME_VARIABLE);
         return EXIT_FAILURE;
     }
-    if (is_served(RUNTIME_SYSTEM_DIR, RUNTIME_CONTROL) || runtime_folder_is_claimed(&runtime))
-        return keep_linked();
-    if (is_served(NVSHARE_DIR, RUNTIME_TENANT))
+    if (runtime_answers(&runtime, RUNTIME_CONTROL) || runtime_folder_is_claimed(&runtime))
+        return keep_linked(&runtime);
+    if (runtime_answers(&(struct runtime){.dir = NVSHARE_DIR}, RUNTIME_TENANT))
         return refuse_second();
     /* As in a container of its own. No link crosses a mount, so all of its files go there. */
     if (runtime_crosses_mount(access(runtime.dir, F_OK) == 0 ? runtime.dir : "/run", NVSHARE_DIR))

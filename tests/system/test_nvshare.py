@@ -108,6 +108,8 @@ def test_only_the_socket_is_mounted(machine, host):
     tenant = docker_run(machine, host, SOCKET)
     tenant.hold(10 * MIB)
     machine.evict(tenant.pid)
+    tenant.ask("verify")
+    machine.end_daemon()
     finish(tenant)
 
 
