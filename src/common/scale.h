@@ -6,11 +6,11 @@
 /* The driver's mapping granularity: every extent, and all room, is a multiple of it. */
 #define PAGE_BYTES (2 * MIB)
 
-/* The largest ordinary extent: a power of two near 1/128 of the card, from 2 to 256 MiB. */
+/* The largest ordinary extent: a power of two near 1/128 of the card, from 2 to 128 MiB. */
 static inline uint64_t scale_extent(uint64_t card)
 {
     uint64_t bytes = PAGE_BYTES;
-    while (bytes < 256 * MIB && bytes * 96 <= card / 2)
+    while (bytes < 128 * MIB && bytes * 96 <= card / 2)
         bytes *= 2;
     return bytes;
 }

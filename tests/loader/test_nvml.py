@@ -107,10 +107,10 @@ def test_dlsym_promises_no_nvml_where_there_is_none(machine, name):
     assert files(machine, f"global {NVML} open libsecond.so handle {name}") == [""]
 
 
-def test_dlsym_gives_wrappers_for_the_two_calls_alone(machine):
+def test_dlsym_gives_wrappers_for_the_calls_that_there_are(machine):
     for way in "handle", "default", "next":
         script = " ".join(f"{way} {name}" for name in [*NAMES, "nvmlInit_v2", "nvmlMissing"])
-        assert files(machine, f"global {NVML} {script}") == [LIBRARY.name] * 2 + [NVML, ""]
+        assert files(machine, f"global {NVML} {script}") == [LIBRARY.name] * 3 + [""]
 
 
 def test_the_daemon_and_the_command_see_the_card_from_inside_a_job(machine):

@@ -4,16 +4,19 @@
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 
+#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define API __attribute__((visibility("default"))) nvmlReturn_t
 
 /* Returns from the caller unless NVML is initialised and the arguments are valid. */
 #define REQUIRE(valid)                          \
     do {                                        \
+        await_restore();                        \
         if (users <= 0)                         \
             return NVML_ERROR_UNINITIALIZED;    \
         if (!(valid))                           \
@@ -27,6 +30,18 @@
         if (machine_is_lost(gpu_of(device)))   \
             return NVML_ERROR_GPU_IS_LOST;     \
     } while (0)
+
+/* The real one, too, does not answer in a process that is checkpointed. */
+static void await_restore(void)
+{
+    void *cuda = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    int (*get_state)(int, int *) = cuda ? dlsym(cuda, "cuCheckpointProcessGetState") : NULL;
+    for (int state; get_state && get_state(getpid(), &state) == 0 && state != 0;)
+        usleep(1000);
+    if (cuda)
+        dlclose(cuda);
+    dlerror();
+}
 
 static atomic_int users;
 static char handles[MAX_GPUS];

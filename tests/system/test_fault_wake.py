@@ -1,7 +1,9 @@
-"""A restore onto a full card would lose the tenant, so it is never tried."""
+"""A parked tenant is never restored onto a full card, and nothing that it calls hangs."""
 
 import signal
+import sys
 
+import pytest
 from faults import await_figures, await_stop, finish
 from harness import MIB
 
@@ -26,3 +28,25 @@ def test_a_grant_that_went_stale_during_a_stop_is_not_trusted(simulate):
     foreign.child.finish()
     tenant.reply()
     finish(tenant)
+
+
+MONITOR = """
+import ctypes as c, sys
+cuda, nvml, handle = c.CDLL("libcuda.so.1"), c.CDLL("libnvidia-ml.so.1"), c.c_void_p()
+cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(c.byref(c.c_void_p()), 0)
+print(nvml.nvmlInit_v2() or nvml.nvmlDeviceGetHandleByIndex_v2(0, c.byref(handle)), flush=True)
+for name in sys.stdin:
+    print(getattr(nvml, name.strip())(handle, c.create_string_buffer(128), 128), flush=True)
+"""
+
+
+@pytest.mark.parametrize("call", ["nvmlDeviceGetMemoryInfo", "nvmlDeviceGetName"])
+def test_a_call_of_nvml_wakes_it(any_machine, call):
+    child = any_machine.spawn(sys.executable, "-c", MONITOR, cotenant=True)
+    assert child.read_line() == "0"
+    any_machine.cli("park", child.pid)
+    assert any_machine.tenant(child.pid)["state"] == "parked"
+    child.send(call)
+    assert child.read_line(any_machine.timeout) == "0"
+    assert any_machine.tenant(child.pid)["state"] != "parked"
+    child.finish()

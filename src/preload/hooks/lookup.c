@@ -4,6 +4,7 @@
 #include "preload/nvml/calls.h"
 
 #include <dlfcn.h>
+#include <string.h>
 
 /* The real look-up comes last on each path, so that dlerror speaks of it. */
 static void *look_up(void *handle, const char *name, void *real, void *wrapper)
@@ -29,7 +30,13 @@ static void *look_up_driver_name(void *handle, const char *name)
 
 static void *look_up_nvml_name(void *handle, const char *name)
 {
-    return look_up(handle, name, nvml_address(name), nvml_wrapper(name));
+    void *real = nvml_address(name), *wrapper = nvml_wrapper(name);
+    if (wrapper)
+        return look_up(handle, name, real, wrapper);
+    /* NVML blocks in a parked process too. All of its calls but one answer with a status. */
+    if (real && strcmp(name, "nvmlErrorString") != 0)
+        wrapper = wrapper_spare(real, false);
+    return look_up(handle, name, real, wrapper ? wrapper : real);
 }
 
 /* Another interposer, which asks for the function behind its own. Only the loader can tell it. */
@@ -57,7 +64,7 @@ static loader_lookup *our_lookup(const char *name)
     if (name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z')
         return is_wrapped(name) ? look_up_driver_name : NULL;
     if (name[0] == 'n' && name[1] == 'v' && name[2] == 'm' && name[3] == 'l')
-        return nvml_wrapper(name) ? look_up_nvml_name : NULL;
+        return nvml_wrapper(name) || nvml_address(name) ? look_up_nvml_name : NULL;
     return NULL;
 }
 

@@ -4,6 +4,7 @@
 #include "preload/loader.h"
 #include "preload/nvml/sight.h"
 #include "preload/place/place.h"
+#include "preload/room/wait.h"
 #include "preload/thread.h"
 
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
@@ -14,6 +15,18 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define NVML(name) ((__typeof__(name) *)nvml_address(#name))
+
+static void leave_lobby(const bool *entered)
+{
+    if (*entered)
+        room_leave_lobby();
+}
+
+/* Until the end of the scope: NVML blocks in a parked process. */
+#define AWAKE                                                                \
+    __attribute__((cleanup(leave_lobby))) bool entered = room_enter_lobby(); \
+    if (!entered)                                                            \
+    return NVML_ERROR_NOT_READY
 
 void *nvml_wrapper(const char *name)
 {
@@ -70,6 +83,7 @@ static bool narrow(nvmlDevice_t device, nvmlMemory_v2_t *memory)
 
 EXPORT nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory)
 {
+    AWAKE;
     __auto_type real = NVML(nvmlDeviceGetMemoryInfo_v2);
     nvmlReturn_t status = real ? real(device, memory) : NVML_ERROR_FUNCTION_NOT_FOUND;
     if (status == NVML_SUCCESS && sight_is_in_job())
@@ -79,6 +93,7 @@ EXPORT nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v
 
 EXPORT nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory)
 {
+    AWAKE;
     __auto_type real = NVML(nvmlDeviceGetMemoryInfo);
     nvmlReturn_t status = real ? real(device, memory) : NVML_ERROR_FUNCTION_NOT_FOUND;
     if (status != NVML_SUCCESS || !sight_is_in_job())
@@ -97,6 +112,7 @@ EXPORT nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *m
 
 static nvmlReturn_t get_count(__typeof__(nvmlDeviceGetCount) *real, unsigned *count)
 {
+    AWAKE;
     nvmlReturn_t status = real ? real(count) : NVML_ERROR_FUNCTION_NOT_FOUND;
     if (status == NVML_SUCCESS)
         *count = (unsigned)min_u64(*count, place_nvml_count());
@@ -116,6 +132,7 @@ EXPORT nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count)
 static nvmlReturn_t get_handle(__typeof__(nvmlDeviceGetHandleByIndex) *real, unsigned index,
                                nvmlDevice_t *device)
 {
+    AWAKE;
     return real ? real(place_nvml_to_machine(index), device) : NVML_ERROR_FUNCTION_NOT_FOUND;
 }
 
@@ -131,6 +148,7 @@ EXPORT nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *
 
 EXPORT nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index)
 {
+    AWAKE;
     __auto_type real = NVML(nvmlDeviceGetIndex);
     nvmlReturn_t status = real ? real(device, index) : NVML_ERROR_FUNCTION_NOT_FOUND;
     if (status == NVML_SUCCESS)

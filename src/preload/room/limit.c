@@ -124,6 +124,16 @@ bool limit_is_guarded(int gpu)
     return guarded;
 }
 
+bool limit_free_on_cards(uint64_t bytes[MAX_GPUS])
+{
+    room_lock();
+    bool fresh = ask(0, 0);
+    for (int gpu = 0; gpu < device_count; gpu++)
+        bytes[gpu] = room.figures.gpus[gpu].free;
+    room_unlock();
+    return fresh;
+}
+
 bool limit_free_memory(int gpu, uint64_t *bytes)
 {
     room_lock();

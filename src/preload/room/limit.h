@@ -32,5 +32,8 @@ void limit_refresh(void);
 /* Whether a parked tenant may return to that GPU, as of fresh figures. */
 bool limit_is_guarded(int gpu);
 
+/* What is really free on each card. False if the daemon does not say. */
+bool limit_free_on_cards(uint64_t bytes[MAX_GPUS]);
+
 /* The free memory to tell the program of. False if no daemon has ever said. */
 bool limit_free_memory(int gpu, uint64_t *bytes);

@@ -5,9 +5,9 @@
 #include "preload/device.h"
 #include "preload/lobby.h"
 #include "preload/room/berth.h"
+#include "preload/room/limit.h"
 #include "preload/room/orders.h"
 #include "preload/room/room.h"
-#include "preload/swap/gauge.h"
 #include "preload/swap/out.h"
 
 #include <stdio.h>
@@ -92,8 +92,6 @@ static void park(const struct wire_order *order, char detail[WIRE_TEXT_SIZE])
                       : !close_lobby()  ? "one of its calls does not end"
                                         : NULL;
     uint64_t needs[MAX_GPUS] = {0};
-    if (!why)
-        gauge_open();
     memory_lock();
     if (!why) {
         swap_tidy();
@@ -168,16 +166,20 @@ static void turn_back(const char *why)
     move.pending = false;
 }
 
+/*
+ * A grant may be old, as when the process was stopped. NVML blocks in a checkpointed process, so
+ * only the daemon can tell; with none, there is nothing to go by.
+ */
 static bool is_really_free(void)
 {
+    uint64_t free_bytes[MAX_GPUS];
+    if (!room_mood().connected)
+        return true;
+    bool enough = limit_free_on_cards(free_bytes);
     struct wire_report books = room_books();
-    for (int gpu = 0; gpu < device_count; gpu++) {
-        uint64_t need = less_u64(books.usage[gpu].parked, CUSHION(gpu) / 2), free_bytes;
-        if (need > 0 &&
-            !(gauge_free_bytes(gpu, &free_bytes) ? free_bytes >= need : room_mood().connected))
-            return false;
-    }
-    return true;
+    for (int gpu = 0; gpu < device_count; gpu++)
+        enough &= free_bytes[gpu] >= less_u64(books.usage[gpu].parked, CUSHION(gpu) / 2);
+    return enough;
 }
 
 CUresult park_wake(void)
