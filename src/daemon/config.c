@@ -1,6 +1,217 @@
 #include "daemon/config.h"
 
+#include "common/log.h"
+#include "common/path.h"
+#include "gpus/gpus.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+static const char *flags[CONFIG_KEYS];
+static enum config_purpose purpose;
+static char path[PATH_MAX];
+static bool is_default;
+
+static struct config_file in_force;
+static uint32_t managed;
+
+const char *config_set_flag(enum config_key key, const char *text)
+{
+    struct config_values trial;
+    flags[key] = text;
+    return config_values_read(&trial, key, text);
+}
+
+void config_choose(const char *named, enum config_purpose why)
+{
+    const char *variable = getenv(CONFIG_VARIABLE);
+    if (!named && variable && *variable)
+        named = variable;
+    purpose = why;
+    is_default = !named;
+    named = named ? named : CONFIG_DEFAULT_PATH;
+    /* A daemon leaves its working directory. */
+    if (purpose == CONFIG_TO_CHECK || !path_make_absolute(path, named))
+        snprintf(path, sizeof(path), "%s", named);
+}
+
+const char *config_path(void)
+{
+    return path;
+}
+
+static const char *describe(unsigned line, const char *reason)
+{
+    static char text[PATH_MAX + 1024];
+    if (line)
+        snprintf(text, sizeof(text), "%s:%u: %s", path, line, reason);
+    else
+        snprintf(text, sizeof(text), "%s: %s", path, reason);
+    return text;
+}
+
+const char *config_blame(const struct config_file *file, enum config_key key, const char *reason)
+{
+    static char text[768];
+    snprintf(text, sizeof(text), "%s%s: %s", flags[key] ? "--" : "", config_values_name(key),
+             reason);
+    return flags[key] ? text : describe(file->lines[key], text);
+}
+
+/* Returns NULL, or why not. Reads one byte past the limit, so that the parser sees it passed. */
+static const char *read_bytes(char *bytes, size_t *size)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (fd < 0 && is_default && errno == EACCES && purpose == CONFIG_ON_DEMAND) {
+        log_warn("using the defaults: cannot read %s: %m", path);
+        return NULL;
+    }
+    if (fd < 0)
+        return is_default && errno == ENOENT ? NULL : strerror(errno);
+
+    struct stat status;
+    const char *refusal = NULL;
+    if (purpose == CONFIG_TO_CHECK)
+        fcntl(fd, F_SETFL, 0);
+    else if (fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode))
+        refusal = "it is a pipe, which cannot be read again at a reload";
+    for (ssize_t got = 1; !refusal && got > 0 && *size <= CONFIG_LARGEST_FILE;) {
+        got = read(fd, bytes + *size, CONFIG_LARGEST_FILE + 1 - *size);
+        if (got < 0)
+            refusal = strerror(errno);
+        else
+            *size += (size_t)got;
+    }
+    close(fd);
+    return refusal;
+}
+
+static void find_user(struct config_user *user)
+{
+    char lower[sizeof(user->name)];
+    for (size_t i = 0; i < sizeof(lower); i++)
+        lower[i] = (char)tolower((unsigned char)user->name[i]);
+    char *end;
+    unsigned long long number = strtoull(user->name, &end, 10);
+    if (isdigit((unsigned char)*lower) && !*end && number < UINT32_MAX) {
+        user->found = true;
+        user->uid = (uid_t)number;
+        return;
+    }
+    const struct passwd *entry = getpwnam(user->name);
+    if (!entry && strcmp(lower, user->name) != 0)
+        entry = getpwnam(lower);
+    user->found = entry != NULL;
+    user->uid = entry ? entry->pw_uid : 0;
+    /* No refusal: the directory of users may come up later than the daemon. */
+    if (!entry)
+        log_warn("%s:%u: there is no user '%s' now; check the name, or write the uid", path,
+                 user->line, user->name);
+}
+
+const char *config_read(struct config_file *file)
+{
+    struct config_fault fault;
+    size_t size = 0;
+    char *bytes = malloc(CONFIG_LARGEST_FILE + 1);
+    const char *refusal = bytes ? read_bytes(bytes, &size) : "out of memory";
+    if (refusal) {
+        refusal = describe(0, refusal);
+    } else if (!config_file_parse(file, bytes, size, &fault)) {
+        config_file_free(file);
+        refusal = describe(fault.line, fault.text);
+    }
+    free(bytes);
+    if (refusal)
+        return refusal;
+
+    /* Every user's own daemon reads the file, and the port is the system daemon's. */
+    if (purpose == CONFIG_ON_DEMAND)
+        file->values.metrics_listen[0] = '\0';
+    for (enum config_key key = 0; key < CONFIG_KEYS; key++)
+        if (flags[key])
+            config_values_read(&file->values, key, flags[key]);
+    for (size_t i = 0; i < file->user_count; i++)
+        find_user(&file->users[i]);
+    return NULL;
+}
+
+static uint32_t find_gpu(const struct config_gpu *named)
+{
+    for (unsigned gpu = 0; gpu < gpus_count(); gpu++) {
+        const struct gpus_device *device = gpus_device(gpu);
+        if (named->by_uuid ? memcmp(named->uuid, device->uuid, WIRE_UUID_SIZE) == 0
+                           : named->index == device->index)
+            return 1U << gpu;
+    }
+    return 0;
+}
+
+const char *config_find_gpus(const struct config_file *file, uint32_t *gpus)
+{
+    const struct config_gpus *wanted = &file->values.gpus;
+    char reason[256] = "";
+    *gpus = wanted->count ? 0 : (1U << gpus_count()) - 1;
+    for (unsigned i = 0; i < wanted->count; i++) {
+        const struct config_gpu *named = &wanted->named[i];
+        uint32_t found = find_gpu(named);
+        *gpus |= found;
+        if (!found && named->by_uuid)
+            snprintf(reason, sizeof(reason), "there is no GPU-%02x%02x%02x%02x-...; %s",
+                     named->uuid[0], named->uuid[1], named->uuid[2], named->uuid[3],
+                     "nvidia-smi -L lists the UUIDs");
+        else if (!found)
+            snprintf(reason, sizeof(reason), "there is no GPU %u; the last index is %u",
+                     named->index, gpus_device(gpus_count() - 1)->index);
+    }
+    return *reason ? config_blame(file, CONFIG_GPUS, reason) : NULL;
+}
+
+void config_adopt(const struct config_file *file, uint32_t gpus)
+{
+    config_file_free(&in_force);
+    in_force = *file;
+    managed = gpus;
+}
+
+const struct config_values *config_values(void)
+{
+    return &in_force.values;
+}
+
+uint32_t config_gpus(void)
+{
+    return managed;
+}
+
+struct config_rules config_rules_of(uid_t uid)
+{
+    struct config_rules rules = in_force.values.rules;
+    const struct passwd *entry = NULL;
+    bool looked_up = false;
+    for (size_t i = 0; i < in_force.user_count; i++) {
+        struct config_user *user = &in_force.users[i];
+        if (!user->found && !looked_up) {
+            entry = getpwuid(uid);
+            looked_up = true;
+        }
+        if (!user->found && entry && strcasecmp(entry->pw_name, user->name) == 0) {
+            user->found = true;
+            user->uid = uid;
+        }
+        if (user->found && user->uid == uid)
+            config_file_overlay(&rules, user);
+    }
+    return rules;
+}
+
 const char *config_swap_dir(void)
 {
-    return "";
+    return in_force.values.swap_dir;
 }

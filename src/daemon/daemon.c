@@ -4,17 +4,16 @@
 #include "daemon/client.h"
 #include "daemon/control.h"
 #include "daemon/limit.h"
-#include "daemon/metrics.h"
+#include "daemon/notify.h"
 #include "daemon/profile.h"
+#include "daemon/reload.h"
 #include "daemon/sample.h"
 #include "daemon/tenant.h"
 #include "daemon/watch.h"
 #include "gpus/gpus.h"
-#include "policy/balance.h"
 #include "policy/place.h"
 
 #include <signal.h>
-#include <stdlib.h>
 
 #define UNUSED_TIME (600 * SECOND)
 /* Samples bring in reports, which may call for more. Other clients get their turn in between. */
@@ -119,41 +118,51 @@ static struct event_base *create_events(void)
     return events;
 }
 
-bool daemon_run(const struct daemon_options *options, int tenant_fd, int control_fd)
+static void hang_up(evutil_socket_t fd, short what, void *unused)
+{
+    (void)fd, (void)what, (void)unused;
+    reload_now();
+}
+
+static bool take_signals(void)
 {
     static struct event *signals[3];
-    static const int endings[COUNT_OF(signals)] = {SIGTERM, SIGINT, SIGHUP};
-    exit_when_unused = options->exit_when_unused;
-    daemon_events = create_events();
-    daemon_policy = policy_create(&tenant_outlet, &options->policy, gpus_count(), clock_now());
-    if (!daemon_events || !daemon_policy)
-        return false;
-    policy_set_rebalancing(daemon_policy, options->rebalance);
+    static const int numbers[COUNT_OF(signals)] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        struct sigaction inherited;
-        /* As under nohup. */
-        if (endings[i] == SIGHUP && sigaction(SIGHUP, NULL, &inherited) == 0 &&
-            inherited.sa_handler == SIG_IGN)
-            continue;
-        signals[i] = evsignal_new(daemon_events, endings[i], stop, "told to by a signal");
+        signals[i] = evsignal_new(daemon_events, numbers[i], numbers[i] == SIGHUP ? hang_up : stop,
+                                  "told to by a signal");
         if (!signals[i] || event_add(signals[i], NULL) != 0)
             return false;
     }
+    sigset_t none;
+    sigemptyset(&none);
+    return sigprocmask(SIG_SETMASK, &none, NULL) == 0;
+}
+
+const char *daemon_run(struct daemon_options *options, int tenant_fd, int control_fd)
+{
+    static const char failure[] = "cannot run the event loop: out of memory or descriptors";
+    uint64_t host_memory = options->config.values.host_memory;
+    struct policy_settings settings = {.host_budget = host_memory ? host_memory : UINT64_MAX,
+                                       .restarted = options->restarted};
+    exit_when_unused = options->exit_when_unused;
+    daemon_events = create_events();
+    daemon_policy = policy_create(&tenant_outlet, &settings, gpus_count(), clock_now());
+    if (!daemon_events || !daemon_policy || !take_signals())
+        return failure;
     settle_event = evtimer_new(daemon_events, settle, NULL);
     unused_timer = evtimer_new(daemon_events, stop, "nobody has used it for 10 minutes");
     if (!settle_event || !unused_timer || !client_listen(tenant_fd, &tenant_protocol) ||
         !client_listen(control_fd, &control_protocol) || !watch_start())
-        return false;
+        return failure;
 
-    const char *refusal = metrics_listen(options->metrics_listen);
-    if (refusal) {
-        log_error("--metrics-listen: %s", refusal);
-        exit(EXIT_FAILURE);
-    }
-
-    sample_take(sample_all());
-    if (options->policy.restarted)
+    const char *refusal = reload_apply(&options->config, options->gpus);
+    if (refusal)
+        return refusal;
+    if (options->restarted)
         control_note_restart();
-    daemon_settle_soon();
-    return event_base_dispatch(daemon_events) == 0;
+    notify_ready("serving");
+    bool served = event_base_dispatch(daemon_events) == 0;
+    notify_stopping();
+    return served ? NULL : failure;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/clock.h"
-#include "common/tuning.h"
+#include "daemon/config_file.h"
 #include "policy/policy.h"
 
 #include <event2/event.h>
@@ -11,15 +11,17 @@ extern struct event_base *daemon_events;
 extern struct policy *daemon_policy;
 
 struct daemon_options {
-    struct policy_settings policy;
-    struct tuning_reserve reserve;
-    const char *metrics_listen;
-    bool rebalance;
+    struct config_file config;
+    uint32_t gpus;
+    bool restarted;
     bool exit_when_unused;
 };
 
-/* Serves two sockets until a signal, disuse or their removal ends it. False if it cannot. */
-bool daemon_run(const struct daemon_options *options, int tenant_fd, int control_fd);
+/*
+ * Serves two sockets until a signal, disuse or their removal ends it. Returns NULL, or why it
+ * cannot. SIGHUP may be blocked: it is taken once it can be answered with a reload.
+ */
+const char *daemon_run(struct daemon_options *options, int tenant_fd, int control_fd);
 
 /* Has the policy decide, once the events that are ready have been handled. */
 void daemon_settle_soon(void);

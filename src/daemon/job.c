@@ -2,6 +2,8 @@
 
 #include "common/terms.h"
 #include "daemon/daemon.h"
+#include "daemon/rules.h"
+#include "daemon/wishes.h"
 
 #include <string.h>
 
@@ -14,8 +16,9 @@ static void tell_policy(const struct tenant *tenant)
 /* A hello may hold anything. */
 static struct wire_terms bounded(struct wire_terms terms)
 {
-    terms.priority = (terms.priority > WIRE_NORMAL) - (terms.priority < WIRE_NORMAL);
-    terms.share = (uint32_t)min_u64(max_u64(terms.share, 1), TERMS_LARGEST_SHARE);
+    if (terms.priority != RULES_NORMAL_BY_CHOICE)
+        terms.priority = (terms.priority > WIRE_NORMAL) - (terms.priority < WIRE_NORMAL);
+    terms.share = (uint32_t)min_u64(terms.share, TERMS_LARGEST_SHARE);
     terms.paused = (uint32_t)min_u64(terms.paused, JOB_PAUSED_WHOLE);
     terms.memory.bytes = min_u64(terms.memory.bytes, TERMS_LARGEST_MEMORY);
     return terms;
@@ -24,14 +27,14 @@ static struct wire_terms bounded(struct wire_terms terms)
 /* Those of the highest revision; paused as a whole if any tenant of that revision says so. */
 static struct wire_terms latest_terms(const struct tenant *member)
 {
-    struct wire_terms latest = member->terms;
-    const struct tenant *other;
+    const struct tenant *latest = member, *other;
     TAILQ_FOREACH (other, &tenants, link)
         if (other->job_number == member->job_number &&
-            (other->terms.revision > latest.revision ||
-             (other->terms.revision == latest.revision && other->terms.paused == JOB_PAUSED_WHOLE)))
-            latest = other->terms;
-    return latest;
+            (other->terms.revision > latest->terms.revision ||
+             (other->terms.revision == latest->terms.revision &&
+              other->terms.paused == JOB_PAUSED_WHOLE)))
+            latest = other;
+    return wishes_of(latest);
 }
 
 static void catch_up(struct tenant *tenant, struct wire_terms latest)
@@ -39,8 +42,8 @@ static void catch_up(struct tenant *tenant, struct wire_terms latest)
     if (latest.paused != JOB_PAUSED_WHOLE)
         latest.paused =
             tenant->terms.paused == JOB_PAUSED_ALONE ? JOB_PAUSED_ALONE : JOB_NOT_PAUSED;
-    tenant->terms = latest;
-    tenant_send_terms(tenant);
+    wishes_set(tenant, latest);
+    wishes_answer(tenant, true);
 }
 
 static uint64_t number_job(const struct tenant *tenant)
@@ -76,12 +79,14 @@ const struct wire_terms *job_remembered(uint64_t identity, const char *job_id)
 
 void job_note_departure(const struct tenant *tenant)
 {
-    if (!tenant->terms.revision || !tenant->has_own_job_id)
+    struct wire_terms wishes = wishes_of(tenant);
+    wishes_forget(tenant);
+    if (!wishes.revision || !tenant->has_own_job_id)
         return;
     uint64_t identity = peer_identity(&tenant->client->peer);
     struct memory *memory = find_memory(identity, tenant->job_id);
     memory = memory ? memory : &memories[memory_count++ % COUNT_OF(memories)];
-    *memory = (struct memory){.identity = identity, .terms = tenant->terms};
+    *memory = (struct memory){.identity = identity, .terms = wishes};
     memcpy(memory->job_id, tenant->job_id, WIRE_NAME_SIZE);
     /* A job with no tenant could not be resumed. */
     memory->terms.paused = JOB_NOT_PAUSED;
@@ -90,7 +95,7 @@ void job_note_departure(const struct tenant *tenant)
 void job_admit(struct tenant *tenant, const struct wire_terms *own)
 {
     tenant->job_number = number_job(tenant);
-    tenant->terms = bounded(*own);
+    wishes_set(tenant, bounded(*own));
     struct wire_terms latest = latest_terms(tenant);
     const struct wire_terms *earlier =
         job_remembered(peer_identity(&tenant->client->peer), tenant->job_id);
@@ -102,7 +107,9 @@ void job_admit(struct tenant *tenant, const struct wire_terms *own)
             continue;
         if (member->terms.revision < latest.revision)
             catch_up(member, latest);
-        else if (member != tenant)
+        else if (member == tenant)
+            wishes_answer(member, false);
+        else
             continue;
         tell_policy(member);
         /* It may have run, or been half out, while no daemon knew of the pause. */
@@ -119,7 +126,17 @@ void job_publish(const struct tenant *member)
         if (tenant->job_number != member->job_number)
             continue;
         tenant->terms.revision = revision;
-        tenant_send_terms(tenant);
+        wishes_answer(tenant, true);
+        tell_policy(tenant);
+    }
+}
+
+void job_apply_rules(void)
+{
+    struct tenant *tenant;
+    TAILQ_FOREACH (tenant, &tenants, link) {
+        wishes_set(tenant, wishes_of(tenant));
+        wishes_answer(tenant, false);
         tell_policy(tenant);
     }
 }

@@ -19,8 +19,11 @@ void job_admit(struct tenant *tenant, const struct wire_terms *own);
 /* Before a tenant is freed. What `set` gave its job is remembered for the job's next process. */
 void job_note_departure(const struct tenant *tenant);
 
-/* Of a job with no tenant now. NULL if nothing is remembered. */
+/* The wishes of a job with no tenant now. NULL if nothing is remembered. */
 const struct wire_terms *job_remembered(uint64_t identity, const char *job_id);
 
 /* After `terms` of some tenants of this one's job were changed: tells them, and the policy. */
 void job_publish(const struct tenant *member);
+
+/* After the users' defaults and ceilings have changed. It is no new revision. */
+void job_apply_rules(void);

@@ -1,9 +1,12 @@
 #include "daemon/limit.h"
 
 #include "common/terms.h"
+#include "daemon/config.h"
 #include "daemon/daemon.h"
 #include "daemon/job.h"
+#include "daemon/rules.h"
 #include "daemon/sample.h"
+#include "daemon/wishes.h"
 
 #include <string.h>
 
@@ -145,15 +148,18 @@ struct wire_sight limit_sight(uint64_t identity, const char *job_id, const struc
     sample_take(1U << gpu);
 
     const struct wire_terms *earlier = job_remembered(identity, job_id);
-    struct wire_limit memory = earlier ? earlier->memory : query->terms.memory;
+    struct wire_terms wishes = earlier ? *earlier : query->terms;
+    uint32_t gpus = config_gpus();
     uint64_t used = 0;
     const struct tenant *tenant;
     TAILQ_FOREACH (tenant, &tenants, link) {
         if (peer_identity(&tenant->client->peer) != identity || strcmp(tenant->job_id, job_id) != 0)
             continue;
-        memory = tenant->terms.revision > 0 ? tenant->terms.memory : memory;
+        wishes = tenant->terms.revision > 0 ? wishes_of(tenant) : wishes;
+        gpus = tenant->gpus | 1U << gpu;
         used += tenant->gpus >> gpu & 1 ? use_of(tenant, gpu) : 0;
     }
+    struct wire_limit memory = rules_apply(wishes, (uid_t)(identity >> 32), gpus, NULL).memory;
     return (struct wire_sight){
         .managed = true,
         .limited = terms_is_limit(memory),

@@ -2,9 +2,9 @@
 #include "common/log.h"
 #include "common/path.h"
 #include "common/runtime.h"
-#include "common/units.h"
 #include "daemon/daemon.h"
-#include "daemon/reserve.h"
+#include "daemon/notify.h"
+#include "daemon/reload.h"
 #include "daemon/tenant.h"
 #include "daemon/watch.h"
 #include "gpus/gpus.h"
@@ -18,72 +18,77 @@
 #define WRONG_USAGE 2
 
 enum {
-    OPTION_TURN = 256,
-    OPTION_RESERVE,
-    OPTION_HOST_MEMORY,
-    OPTION_REBALANCE,
-    OPTION_METRICS_LISTEN,
-    OPTION_DETACHED
+    OPTION_CONFIG = 256,
+    OPTION_CHECK,
+    OPTION_DETACHED,
+    OPTION_SETTING, /* plus its config_key */
+};
+
+struct arguments {
+    const char *config;
+    bool check, detached;
 };
 
 _Static_assert(POLICY_AUTOMATIC_TURN == 0, "tuning_parse_turn gives zero for auto");
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
-    struct daemon_options *options = state->input;
-    const char *error;
+    struct arguments *arguments = state->input;
+    if (key >= OPTION_SETTING && key < OPTION_SETTING + CONFIG_KEYS) {
+        enum config_key setting = (enum config_key)(key - OPTION_SETTING);
+        const char *refusal = config_set_flag(setting, text ? text : "on");
+        if (refusal)
+            argp_error(state, "--%s: %s", config_values_name(setting), refusal);
+        return 0;
+    }
     switch (key) {
-    case OPTION_TURN:
-        error = tuning_parse_turn(text, &options->policy.turn);
-        if (error)
-            argp_error(state, "--turn: %s", error);
-        return 0;
-    case OPTION_RESERVE:
-        error = tuning_parse_reserve(text, &options->reserve);
-        if (error)
-            argp_error(state, "--reserve: %s", error);
-        return 0;
     case 'h':
         argp_state_help(state, state->out_stream, ARGP_HELP_STD_HELP);
         return 0;
-    case OPTION_HOST_MEMORY:
-        error = units_parse_size(
-            text, (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
-            &options->policy.host_budget);
-        if (error)
-            argp_error(state, "--host-memory: %s", error);
+    case OPTION_CONFIG:
+        arguments->config = text;
         return 0;
-    case OPTION_REBALANCE:
-        options->rebalance = true;
-        return 0;
-    case OPTION_METRICS_LISTEN:
-        options->metrics_listen = text;
+    case OPTION_CHECK:
+        arguments->check = true;
         return 0;
     case OPTION_DETACHED:
-        options->exit_when_unused = true;
+        arguments->detached = true;
+        return 0;
+    case ARGP_KEY_ARG:
+        argp_error(state, "it takes only options; name a file with --config");
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
     }
 }
 
-static void parse_arguments(int argc, char **argv, struct daemon_options *options)
+static struct arguments parse_arguments(int argc, char **argv)
 {
     static const struct argp_option table[] = {
-        {"turn", OPTION_TURN, "auto|DURATION", 0,
-         "How long a busy tenant keeps contested memory, from 1ms to 24h (default: auto)", 0},
-        {"reserve", OPTION_RESERVE, "none|SIZE", 0,
-         "What is kept free on each GPU for foreign programs, such as 1G or 10% (default: none)",
-         0},
-        {"host-memory", OPTION_HOST_MEMORY, "SIZE", 0,
-         "The most RAM for all tenants' copies and spills (default: what the machine can spare)",
-         0},
-        {"rebalance", OPTION_REBALANCE, NULL, 0,
-         "Move tenants that take turns on one GPU to another that has room (default: off)", 0},
-        {"metrics-listen", OPTION_METRICS_LISTEN, "ADDRESS", 0,
-         "Serve Prometheus metrics there, such as 127.0.0.1:9835 (default: off)", 0},
+        {"config", OPTION_CONFIG, "FILE", 0,
+         "The configuration file, read again on SIGHUP (default: " CONFIG_DEFAULT_PATH ")", 0},
+        {"check", OPTION_CHECK, NULL, 0, "Only check the file, and print the settings", 0},
         {"detached", OPTION_DETACHED, NULL, 0,
          "Leave the terminal's session, and exit after 10 minutes without a client", 0},
+        {.doc = "Settings, which win over the file's:"},
+        {"gpus", OPTION_SETTING + CONFIG_GPUS, "all|GPU,...", 0,
+         "The GPUs to manage, by index or UUID (default: all)", 0},
+        {"turn", OPTION_SETTING + CONFIG_TURN, "auto|DURATION", 0,
+         "How long a busy tenant keeps contested memory, from 1ms to 24h (default: auto)", 0},
+        {"reserve", OPTION_SETTING + CONFIG_RESERVE, "none|SIZE", 0,
+         "What is kept free on each GPU for foreign programs, such as 1G or 10% (default: none)",
+         0},
+        {"host-memory", OPTION_SETTING + CONFIG_HOST_MEMORY, "SIZE", 0,
+         "The most RAM for all tenants' copies and spills (default: what the machine can spare)",
+         0},
+        {"swap-dir", OPTION_SETTING + CONFIG_SWAP_DIR, "DIR", 0,
+         "Where the rest goes, for jobs that name no folder (default: /var/tmp)", 0},
+        {"park-after", OPTION_SETTING + CONFIG_PARK_AFTER, "never|DURATION", 0,
+         "Park tenants that are idle that long, for jobs that name no time (default: never)", 0},
+        {"rebalance", OPTION_SETTING + CONFIG_REBALANCE, "on|off", OPTION_ARG_OPTIONAL,
+         "Move tenants that take turns on one GPU to another that has room (default: off)", 0},
+        {"metrics-listen", OPTION_SETTING + CONFIG_METRICS_LISTEN, "off|ADDRESS", 0,
+         "Serve Prometheus metrics there, such as 127.0.0.1:9835 (default: off)", 0},
         {.key = 'h', .flags = OPTION_HIDDEN},
         {0},
     };
@@ -91,12 +96,14 @@ static void parse_arguments(int argc, char **argv, struct daemon_options *option
         .options = table,
         .parser = parse_option,
         .doc = "Decides which CUDA programs hold GPU memory, and when.\v"
-               "COTENANT_RUNTIME_DIR is the folder for its sockets. COTENANT_LOG is error, warn, "
-               "info or debug.",
+               "COTENANT_RUNTIME_DIR is the folder for its sockets. " CONFIG_VARIABLE
+               " stands in for --config. COTENANT_LOG is error, warn, info or debug.",
     };
+    struct arguments arguments = {0};
     argp_program_version = "cotenantd " COTENANT_VERSION;
     argp_err_exit_status = WRONG_USAGE;
-    argp_parse(&parser, argc, argv, 0, NULL, options);
+    argp_parse(&parser, argc, argv, 0, NULL, &arguments);
+    return arguments;
 }
 
 /* Its starter's pipes and GPU descriptors must not live as long as the daemon does. */
@@ -142,23 +149,65 @@ static int fail(const char *why)
     return EXIT_FAILURE;
 }
 
+/* A file may be checked on another machine than the one that it is for. */
+static int check(const struct config_file *file)
+{
+    uint32_t gpus;
+    const struct config_values *values = &file->values;
+    if (values->gpus.count || values->reserve.bytes || values->reserve.percent > 0) {
+        const char *error = gpus_open();
+        if (error)
+            log_warn("gpus and reserve are not checked against the cards: %s", error);
+        else if ((error = reload_check(file, &gpus)))
+            return fail(error);
+    }
+    config_file_write(file, stdout);
+    return fflush(stdout) == 0 ? EXIT_SUCCESS : fail("cannot write the settings");
+}
+
+/* Opening the driver takes seconds, and a reload that is asked for meanwhile must not end it. */
+static void hold_reloads(void)
+{
+    sigset_t hang_up;
+    sigemptyset(&hang_up);
+    sigaddset(&hang_up, SIGHUP);
+    sigprocmask(SIG_BLOCK, &hang_up, NULL);
+}
+
 int main(int argc, char **argv)
 {
-    struct daemon_options options = {.policy.host_budget = UINT64_MAX};
+    static struct daemon_options options;
     log_set_name("cotenantd");
-    parse_arguments(argc, argv, &options);
-    if (options.exit_when_unused)
+    struct arguments arguments = parse_arguments(argc, argv);
+    config_choose(arguments.config, arguments.check      ? CONFIG_TO_CHECK
+                                    : arguments.detached ? CONFIG_ON_DEMAND
+                                                         : CONFIG_TO_SERVE);
+    const char *error = config_read(&options.config);
+    if (error)
+        return fail(error);
+    if (arguments.check)
+        return check(&options.config);
+
+    options.exit_when_unused = arguments.detached;
+    /* The NOTIFY_SOCKET of one that starts on demand is its starter's. */
+    if (arguments.detached)
         detach();
+    else
+        notify_open();
     signal(SIGPIPE, SIG_IGN);
+    hold_reloads();
 
     struct runtime runtime;
     if (!runtime_locate(&runtime, RUNTIME_CONTROL) || runtime_claim(&runtime) < 0)
         return fail(runtime.error);
-    const char *error = gpus_open();
-    if (error)
+    if ((error = gpus_open()))
         return fail(error);
-    if (!reserve_choose(options.reserve))
-        return fail("--reserve: " TUNING_RESERVE_RANGE);
+    error = reload_check(&options.config, &options.gpus);
+    if (!options.gpus)
+        return fail(error);
+    /* A card that is lost must not stop the sharing of the others. */
+    if (error)
+        log_warn("%s", error);
     /* Only now, since the folder and the driver may have been named by relative paths. */
     if (options.exit_when_unused && chdir("/") != 0)
         log_warn("cannot leave the working directory: %m");
@@ -166,14 +215,15 @@ int main(int argc, char **argv)
     bool replaced;
     int control_fd = runtime_listen(&runtime, RUNTIME_CONTROL, &replaced);
     int tenant_fd =
-        control_fd < 0 ? -1 : runtime_listen(&runtime, RUNTIME_TENANT, &options.policy.restarted);
+        control_fd < 0 ? -1 : runtime_listen(&runtime, RUNTIME_TENANT, &options.restarted);
     if (tenant_fd < 0)
         return fail(runtime.error);
     watch_remember(&runtime);
 
-    log_info("serving %u GPU%s in %s", gpus_count(), gpus_count() == 1 ? "" : "s", runtime.dir);
-    if (!daemon_run(&options, tenant_fd, control_fd))
-        return fail("cannot run the event loop: out of memory or descriptors");
+    int count = __builtin_popcount(options.gpus);
+    log_info("serving %d GPU%s in %s", count, count == 1 ? "" : "s", runtime.dir);
+    if ((error = daemon_run(&options, tenant_fd, control_fd)))
+        return fail(error);
     if (!watch_is_intact())
         return fail("exiting: its files in the runtime folder were removed or replaced");
     /* A socket that is left tells the next daemon to wait for tenants. */

@@ -3,8 +3,9 @@
 
 #include "common/tuning.h"
 
-/* Returns false, and changes nothing, if it would take a whole card. */
-bool reserve_choose(struct tuning_reserve reserve);
+/* False if it would take the whole of one of these cards. */
+bool reserve_fits(struct tuning_reserve reserve, uint32_t gpus);
+void reserve_choose(struct tuning_reserve reserve);
 
 /* Tells the policy the chosen reserve of a card of that size. */
 void reserve_apply(unsigned gpu, uint64_t total);

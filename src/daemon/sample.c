@@ -1,5 +1,6 @@
 #include "daemon/sample.h"
 
+#include "daemon/config.h"
 #include "daemon/daemon.h"
 #include "daemon/reserve.h"
 #include "daemon/tenant.h"
@@ -31,7 +32,7 @@ uint32_t sample_readable(void)
 
 unsigned sample_find(const uint8_t *uuid)
 {
-    for (EACH_GPU(gpu, readable))
+    for (EACH_GPU(gpu, readable & config_gpus()))
         if (memcmp(gpus_device(gpu)->uuid, uuid, WIRE_UUID_SIZE) == 0)
             return gpu;
     return MAX_GPUS;

@@ -7,7 +7,7 @@ uint32_t sample_all(void);
 /* The GPUs that have ever given a sample. Only those are managed. */
 uint32_t sample_readable(void);
 
-/* The readable GPU with that UUID, or MAX_GPUS. */
+/* The GPU with that UUID, if it is readable and configured to be managed, or MAX_GPUS. */
 unsigned sample_find(const uint8_t *uuid);
 
 /* Also takes the reports that tenants have sent meanwhile. */

@@ -3,11 +3,16 @@
 #include "common/log.h"
 #include "common/terms.h"
 #include "common/units.h"
+#include "daemon/config.h"
 #include "daemon/daemon.h"
 #include "daemon/job.h"
 #include "daemon/reserve.h"
+#include "daemon/rules.h"
 #include "daemon/sample.h"
+#include "daemon/wishes.h"
 #include "policy/balance.h"
+
+static bool has_changes;
 
 static const char *read_turn(const json_t *seconds, uint64_t *turn)
 {
@@ -33,8 +38,9 @@ static const char *set_reserve(const json_t *bytes, const json_t *percent)
                "and is not negative";
     struct tuning_reserve reserve = {(uint64_t)json_integer_value(bytes),
                                      json_number_value(percent)};
-    if (reserve.percent >= 100 || !reserve_choose(reserve))
+    if (reserve.percent >= 100 || !reserve_fits(reserve, config_gpus()))
         return TUNING_RESERVE_RANGE;
+    reserve_choose(reserve);
     for (EACH_GPU(gpu, sample_all())) {
         const struct gpus_memory *memory = sample_memory(gpu);
         if (memory)
@@ -72,8 +78,16 @@ const char *set_daemon(const json_t *fields, const struct peer *sender)
         policy_set_rebalancing(daemon_policy, json_is_true(rebalance));
         log_info("rebalancing is now %s", json_is_true(rebalance) ? "on" : "off");
     }
+    has_changes = true;
     daemon_stay();
     return NULL;
+}
+
+bool set_forget_changes(void)
+{
+    bool had_changes = has_changes;
+    has_changes = false;
+    return had_changes;
 }
 
 static const char *read_memory(const json_t *bytes, const json_t *percent,
@@ -91,6 +105,17 @@ static const char *read_memory(const json_t *bytes, const json_t *percent,
     return NULL;
 }
 
+/* `unlimited`: no limit at all is asked for, which a ceiling below the card does not allow. */
+static const char *check_ceilings(struct wire_terms asked, bool unlimited,
+                                  const struct tenant *member)
+{
+    static struct rules_cut cut;
+    if (unlimited)
+        asked.memory.millionths = TERMS_WHOLE_CARD;
+    rules_apply(asked, member->client->peer.uid, member->gpus, &cut);
+    return cut.text[0] ? cut.text : NULL;
+}
+
 const char *set_job(const json_t *fields, const struct tenant *member)
 {
     const json_t *priority = json_object_get(fields, "priority");
@@ -99,28 +124,36 @@ const char *set_job(const json_t *fields, const struct tenant *member)
     const json_t *percent = json_object_get(fields, "memory_percent");
     if (!priority && !share && !bytes && !percent)
         return "set-job needs \"priority\", \"share\", \"memory_bytes\" or \"memory_percent\"";
-    struct wire_limit memory;
+    struct wire_terms asked = {0};
     int32_t level = WIRE_NORMAL;
     const char *name = json_string_value(priority);
     const char *refusal = priority ? terms_parse_priority(name ? name : "", &level) : NULL;
     if (!refusal && (bytes || percent))
-        refusal = read_memory(bytes, percent, &memory);
+        refusal = read_memory(bytes, percent, &asked.memory);
     if (refusal)
         return refusal;
     json_int_t weight = json_integer_value(share);
     if (share && (weight < 1 || weight > TERMS_LARGEST_SHARE))
         return "a share is a whole number from 1 to 1000";
 
+    asked.share = (uint32_t)weight;
+    asked.priority = priority && level == WIRE_NORMAL ? RULES_NORMAL_BY_CHOICE : level;
+    refusal = check_ceilings(asked, json_is_null(bytes), member);
+    if (refusal)
+        return refusal;
+
     struct tenant *tenant;
     TAILQ_FOREACH (tenant, &tenants, link) {
         if (tenant->job_number != member->job_number)
             continue;
+        struct wire_terms wishes = wishes_of(tenant);
         if (priority)
-            tenant->terms.priority = level;
+            wishes.priority = asked.priority;
         if (share)
-            tenant->terms.share = (uint32_t)weight;
+            wishes.share = asked.share;
         if (bytes || percent)
-            tenant->terms.memory = memory;
+            wishes.memory = asked.memory;
+        wishes_set(tenant, wishes);
     }
     job_publish(member);
     return NULL;

@@ -6,9 +6,12 @@
 json_t *facts_collect(const struct facts_plan *plan)
 {
     json_t *facts = cli_allocated(json_object());
-    json_object_set_new(facts, "installation", facts_of_installation(plan));
+    json_t *installation = facts_of_installation(plan);
+    json_t *configuration = facts_of_configuration(plan, installation);
+    json_object_set_new(facts, "installation", installation);
+    json_object_set_new(facts, "configuration", configuration);
     json_object_set_new(facts, "daemon", facts_of_daemon(plan));
-    json_object_set_new(facts, "host", facts_of_host());
+    json_object_set_new(facts, "host", facts_of_host(configuration));
 
     json_t *driver = facts_of_driver(plan, facts);
     json_t *gpus = json_object_get(driver, "gpus"), *gpu;

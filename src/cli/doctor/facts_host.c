@@ -50,11 +50,17 @@ static void read_huge_pages(json_t *host)
         json_object_set_new(host, "huge_pages", json_null());
 }
 
-static void read_ram(json_t *host)
+static void read_ram(json_t *host, const json_t *configuration)
 {
     uint64_t spare = host_memory_spare(0), machine = host_memory_spare(NO_PROCESS);
     /* Two readings of a busy machine differ a little. */
     const char *limit = spare < machine - machine / 16 ? "cgroup" : "machine";
+
+    uint64_t budget = fact_number(configuration, "host_memory_bytes");
+    if (budget && budget < spare) {
+        spare = budget;
+        limit = "configuration";
+    }
 
     uint64_t allowed = UINT64_MAX;
     const char *setting = variable("COTENANT_HOST_MEMORY", NULL);
@@ -70,9 +76,11 @@ static void read_ram(json_t *host)
     fact_set_text(host, "limited_by", "%s", limit);
 }
 
-static void read_swap_dir(json_t *host)
+static void read_swap_dir(json_t *host, const json_t *configuration)
 {
-    const char *dir = variable("COTENANT_SWAP_DIR", "/var/tmp");
+    const char *configured = fact_text(configuration, "swap_dir");
+    const char *dir = variable("COTENANT_SWAP_DIR", configured ? configured : "/var/tmp");
+    fact_set_flag(host, "swap_dir_configured", dir == configured);
     char *inside = cli_format("%s/.", dir);
     struct statfs system;
     fact_set_text(host, "swap_dir", "%s", dir);
@@ -85,7 +93,7 @@ static void read_swap_dir(json_t *host)
     free(inside);
 }
 
-json_t *facts_of_host(void)
+json_t *facts_of_host(const json_t *configuration)
 {
     json_t *host = cli_allocated(json_object());
     char release[128];
@@ -99,7 +107,7 @@ json_t *facts_of_host(void)
     free(pipe);
 
     read_huge_pages(host);
-    read_ram(host);
-    read_swap_dir(host);
+    read_ram(host, configuration);
+    read_swap_dir(host, configuration);
     return host;
 }

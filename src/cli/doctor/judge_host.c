@@ -46,6 +46,9 @@ static void judge_ram(struct findings *findings, const json_t *host, uint64_t ra
     } else if (fact_is(host, "limited_by", "setting")) {
         limit = "COTENANT_HOST_MEMORY";
         mend = "Raise it";
+    } else if (fact_is(host, "limited_by", "configuration")) {
+        limit = "host-memory in the configuration file";
+        mend = "Raise it";
     }
     findings_add(findings, FINDING_WARNING, "ram-short",
                  "%s leaves %s for host copies, less than the card's %s. The rest goes to the swap "
@@ -59,18 +62,20 @@ static void judge_swap_dir(struct findings *findings, const json_t *host, uint64
 {
     const char *dir = fact_text(host, "swap_dir");
     struct units_text space = field_size(host, "swap_free_bytes");
+    const char *how = fact_holds(host, "swap_dir_configured")
+                          ? "swap-dir in the configuration file, or --swap-dir"
+                          : "--swap-dir or COTENANT_SWAP_DIR";
     if (fact_text(host, "swap_problem")) {
         findings_add(
             findings, FINDING_WARNING, "swap-dir-unusable",
             "The swap folder %s cannot be used: %s. What RAM cannot hold stays on the GPU.", dir,
             fact_text(host, "swap_problem"));
-        findings_mend(findings, "Name a folder on a disk with --swap-dir or COTENANT_SWAP_DIR.");
+        findings_mend(findings, "Name a folder on a disk with %s.", how);
     } else if (fact_number(host, "swap_free_bytes") < overflow) {
         findings_add(findings, FINDING_WARNING, "swap-dir-short",
                      "The swap folder %s has %s free, but may have to take %s.", dir, space.text,
                      units_size(overflow).text);
-        findings_mend(findings,
-                      "Free some space, or name another with --swap-dir or COTENANT_SWAP_DIR.");
+        findings_mend(findings, "Free some space, or name another with %s.", how);
     } else {
         findings_add(findings, FINDING_OK, "swap-dir", "The swap folder %s has %s free.", dir,
                      space.text);

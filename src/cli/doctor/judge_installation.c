@@ -1,6 +1,22 @@
 #include "cli/doctor/fact.h"
 #include "cli/doctor/judge.h"
 
+static void judge_configuration(struct findings *findings, const json_t *facts)
+{
+    const json_t *configuration = json_object_get(facts, "configuration");
+    const json_t *daemon = json_object_get(facts, "daemon");
+    bool is_served = fact_is(daemon, "state", "running") || fact_is(daemon, "state", "outside");
+    if (fact_text(configuration, "problem")) {
+        findings_add(findings, is_served ? FINDING_WARNING : FINDING_FAULT, "bad-configuration",
+                     "The configuration is refused: %s", fact_text(configuration, "problem"));
+        findings_mend(findings, "Correct it, then type: cotenantd --check");
+    } else if (fact_text(configuration, "cut_short")) {
+        findings_add(findings, FINDING_NOTE, "configuration-unknown",
+                     "The configuration is not taken into account: %s.",
+                     fact_text(configuration, "cut_short"));
+    }
+}
+
 void judge_installation(struct findings *findings, const json_t *facts)
 {
     const json_t *installation = json_object_get(facts, "installation"), *interposer;
@@ -23,6 +39,8 @@ void judge_installation(struct findings *findings, const json_t *facts)
                      "cotenantd is neither in cotenant's bin folder nor on PATH.");
         findings_mend(findings, "Install cotenant again.");
     }
+
+    judge_configuration(findings, facts);
 
     size_t i;
     json_array_foreach (json_object_get(installation, "interposers"), i, interposer) {

@@ -1,0 +1,217 @@
+#include "daemon/config_file.h"
+
+#include "common/text.h"
+#include "daemon/config_text.h"
+
+#include <ini.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define SECTIONS "the sections are [daemon], [users] and [user NAME]"
+
+struct parser {
+    struct config_file *file;
+    struct config_fault *fault;
+    const char *next, *end;
+    unsigned line;
+    struct config_user *user; /* whose section this is, or NULL */
+};
+
+bool config_file_blame(struct config_fault *fault, unsigned line, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(fault->text, sizeof(fault->text), format, arguments);
+    va_end(arguments);
+    fault->line = line;
+    return false;
+}
+
+#define REFUSE(parser, ...) config_file_blame((parser)->fault, (parser)->line, __VA_ARGS__)
+
+static bool open_user(struct parser *parser, const char *name)
+{
+    struct config_file *file = parser->file;
+    if (!*name || strpbrk(name, "\"',[]") || strlen(name) >= sizeof(file->users->name))
+        return REFUSE(parser, "a section is for one user's name or uid, such as [user alice]");
+    if (file->user_count == CONFIG_MOST_USERS)
+        return REFUSE(parser, "more than %d users have sections; put what they share in [users]",
+                      CONFIG_MOST_USERS);
+    struct config_user *users = file->users;
+    if ((file->user_count & (file->user_count - 1)) == 0)
+        users = reallocarray(users, 2 * file->user_count + 1, sizeof(*users));
+    if (!users)
+        return REFUSE(parser, "out of memory");
+    file->users = users;
+    parser->user = &users[file->user_count++];
+    *parser->user = (struct config_user){.line = parser->line};
+    text_make_harmless(memcpy(parser->user->name, name, strlen(name) + 1));
+    return true;
+}
+
+/* inih tells nothing of a section without keys, and cuts a long name short. */
+static bool open_section(struct parser *parser, char *line)
+{
+    size_t last = strlen(line) - 1;
+    if (line[last] != ']')
+        return REFUSE(parser, "a section's name stands alone between brackets, such as [daemon]");
+    line[last] = '\0';
+    char *name = config_text_unwrap(line + 1);
+    if (strncasecmp(name, "user", 4) == 0 && strchr(" \t:.", name[4]))
+        return open_user(parser, config_text_unwrap(name + 4 + strspn(name + 4, " \t:.")));
+
+    static const char *const general[] = {"daemon", "users", "cotenant", "cotenantd"};
+    parser->user = NULL;
+    const char *meant = NULL;
+    for (size_t i = COUNT_OF(general); i-- > 0;) {
+        if (strcasecmp(name, general[i]) == 0)
+            return true;
+        meant = config_text_distance(name, general[i]) <= 2 ? general[i] : meant;
+    }
+    if (meant)
+        return REFUSE(parser, "unknown section [%.64s]; did you mean [%s]?", name, meant);
+    return REFUSE(parser, "unknown section [%.64s]; " SECTIONS, name);
+}
+
+/* A line ends with LF, CRLF or CR. */
+static bool take_line(struct parser *parser, char line[CONFIG_LONGEST_LINE + 1])
+{
+    const char *start = parser->next, *end = start + strcspn(start, "\r\n");
+    parser->line++;
+    if (end < parser->end && !*end)
+        return REFUSE(parser, "it holds a zero byte; save the file as UTF-8 text");
+    if (end - start > CONFIG_LONGEST_LINE)
+        return REFUSE(parser, "the line is longer than %d bytes; shorten it", CONFIG_LONGEST_LINE);
+    *(char *)mempcpy(line, start, (size_t)(end - start)) = '\0';
+    parser->next = end + (strncmp(end, "\r\n", 2) == 0 ? 2 : end < parser->end);
+    return true;
+}
+
+/* Gives inih each line once, bare, so that its count of lines is the file's. */
+static char *feed(char *out, int size, void *stream)
+{
+    struct parser *parser = stream;
+    char raw[CONFIG_LONGEST_LINE + 1];
+    if (parser->next == parser->end || parser->fault->line || !take_line(parser, raw))
+        return NULL;
+    char *line = config_text_clean_line(raw);
+    bool is_section = *line == '[';
+    if (is_section && !open_section(parser, line))
+        return NULL;
+    snprintf(out, (size_t)size, "%s", is_section ? "" : line);
+    return out;
+}
+
+static bool refuse_key(struct parser *parser, const char *name)
+{
+    enum config_key nearest = 0;
+    unsigned least = UINT32_MAX;
+    char known[256] = "", *end = known;
+    for (enum config_key key = 0; key < CONFIG_KEYS; key++) {
+        const char *other = config_values_name(key);
+        if (key >= CONFIG_FIRST_RULE && strcmp(name, strchr(other, '-') + 1) == 0)
+            return REFUSE(parser, "unknown key '%s'; did you mean default-%s or max-%s?", name,
+                          name, name);
+        bool is_part = strlen(name) > 2 && (strstr(other, name) || strstr(name, other));
+        unsigned distance = (unsigned)min_u64(config_text_distance(name, other), is_part ? 2 : 99);
+        if (distance < least) {
+            least = distance;
+            nearest = key;
+        }
+        if (key >= CONFIG_FIRST_RULE || !parser->user)
+            end = stpcpy(stpcpy(end, end == known ? "" : ", "), other);
+    }
+    if (least <= 2 + strlen(name) / 8)
+        return REFUSE(parser, "unknown key '%.64s'; did you mean %s?", name,
+                      config_values_name(nearest));
+    return REFUSE(parser, "unknown key '%.64s'; the keys are %s", name, known);
+}
+
+static bool set_key(struct parser *parser, enum config_key key, const char *text)
+{
+    const char *name = config_values_name(key);
+    struct config_user *user = parser->user;
+    unsigned *line = user ? &user->lines[key] : &parser->file->lines[key];
+    if (user && key < CONFIG_FIRST_RULE)
+        return REFUSE(parser, "%s is not set for one user; move it under [daemon]", name);
+    if (*line)
+        return REFUSE(parser, "%s is already set on line %u; keep one of the two", name, *line);
+    if (!*text)
+        return true;
+
+    struct config_values own = config_values_default;
+    const char *refusal = config_values_read(user ? &own : &parser->file->values, key, text);
+    if (refusal)
+        return REFUSE(parser, "bad %s '%.64s': %s", name, text, refusal);
+    if (user)
+        config_values_copy_rule(&user->rules, &own.rules, key);
+    *line = parser->line;
+    return true;
+}
+
+static int take_pair(void *state, const char *section, const char *given, const char *value)
+{
+    (void)section;
+    char name_room[CONFIG_LONGEST_LINE + 1], text[CONFIG_LONGEST_LINE + 1];
+    snprintf(name_room, sizeof(name_room), "%s", given);
+    snprintf(text, sizeof(text), "%s", value);
+    const char *name = config_text_clean_name(name_room);
+    for (enum config_key key = 0; key < CONFIG_KEYS; key++)
+        if (strcmp(name, config_values_name(key)) == 0)
+            return set_key(state, key, config_text_unwrap(text));
+    return refuse_key(state, name);
+}
+
+bool config_file_parse(struct config_file *file, const char *bytes, size_t size,
+                       struct config_fault *fault)
+{
+    *file = (struct config_file){.values = config_values_default};
+    *fault = (struct config_fault){0};
+    if (size > CONFIG_LARGEST_FILE)
+        return config_file_blame(fault, 0, "it is larger than 1 MiB; is it the right file?");
+    char *text = config_text_decode(bytes, &size);
+    if (!text)
+        return config_file_blame(fault, 0, "it cannot be decoded; save it as UTF-8 text");
+
+    struct parser parser = {.file = file, .fault = fault, .next = text, .end = text + size};
+    ini_max_line = CONFIG_LONGEST_LINE + 3;
+    ini_allow_inline_comments = false; /* it would cut them out of quoted values too */
+    ini_allow_multiline = false;
+    ini_stop_on_first_error = true;
+    int failed_line = ini_parse_stream(feed, &parser, take_pair, &parser);
+    free(text);
+    if (failed_line && !fault->line)
+        return REFUSE(&parser, "write KEY = VALUE, such as turn = 30s, or start a comment with #");
+    return !fault->line;
+}
+
+void config_file_free(struct config_file *file)
+{
+    free(file->users);
+}
+
+void config_file_overlay(struct config_rules *rules, const struct config_user *user)
+{
+    for (enum config_key key = CONFIG_FIRST_RULE; key < CONFIG_KEYS; key++)
+        if (user->lines[key])
+            config_values_copy_rule(rules, &user->rules, key);
+}
+
+void config_file_write(const struct config_file *file, FILE *out)
+{
+    for (enum config_key key = 0; key < CONFIG_KEYS; key++) {
+        fputs(key == 0 ? "[daemon]\n" : key == CONFIG_FIRST_RULE ? "\n[users]\n" : "", out);
+        config_values_write(&file->values, key, out);
+    }
+    for (size_t i = 0; i < file->user_count; i++) {
+        const struct config_user *user = &file->users[i];
+        struct config_values values = {.rules = user->rules};
+        fprintf(out, strpbrk(user->name, " #;:.") ? "\n[user \"%s\"]\n" : "\n[user %s]\n",
+                user->name);
+        for (enum config_key key = CONFIG_FIRST_RULE; key < CONFIG_KEYS; key++)
+            if (user->lines[key])
+                config_values_write(&values, key, out);
+    }
+}

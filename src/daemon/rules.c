@@ -1,0 +1,94 @@
+#include "daemon/rules.h"
+
+#include "common/terms.h"
+#include "common/units.h"
+#include "daemon/config.h"
+#include "daemon/daemon.h"
+
+#include <string.h>
+
+static bool exceeds(struct wire_limit limit, struct wire_limit other, uint32_t gpus)
+{
+    for (EACH_GPU(gpu, gpus)) {
+        uint64_t card = policy_capacity(daemon_policy, gpu);
+        if (card && terms_memory_bytes(limit, card) > terms_memory_bytes(other, card))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * A job has one limit for all cards. Where the ceiling is the lower on some only, it would raise
+ * the limit on the rest, perhaps past the card. Then the limit is lowered in its own unit.
+ */
+static struct wire_limit cut_memory(struct wire_limit memory, struct wire_limit ceiling,
+                                    uint32_t gpus)
+{
+    if (!exceeds(ceiling, memory, gpus))
+        return ceiling;
+    if (!terms_is_limit(memory))
+        memory.millionths = TERMS_WHOLE_CARD;
+    for (EACH_GPU(gpu, gpus)) {
+        uint64_t card = policy_capacity(daemon_policy, gpu);
+        uint64_t most = terms_memory_bytes(ceiling, card);
+        if (!card)
+            continue;
+        uint64_t part = (uint64_t)((unsigned __int128)most * TERMS_WHOLE_CARD / card);
+        memory.bytes = min_u64(memory.bytes, max_u64(most, 1));
+        memory.millionths = min_u64(memory.millionths, max_u64(part, 1));
+    }
+    return memory;
+}
+
+static struct units_text describe_memory(struct wire_limit memory)
+{
+    struct units_text text = units_size(memory.bytes);
+    if (memory.millionths)
+        snprintf(text.text, sizeof(text.text), "%g%%",
+                 (double)memory.millionths * 100 / (double)TERMS_WHOLE_CARD);
+    return text;
+}
+
+static void note(struct rules_cut *cut, const char *what, const char *ceiling)
+{
+    size_t used = cut ? strlen(cut->text) : 0;
+    if (cut)
+        snprintf(cut->text + used, sizeof(cut->text) - used, "%s %s %s",
+                 used ? "," : "the administrator allows a job of this user at most", what, ceiling);
+}
+
+struct wire_terms rules_apply(struct wire_terms wishes, uid_t uid, uint32_t gpus,
+                              struct rules_cut *cut)
+{
+    struct config_rules rules = config_rules_of(uid);
+    struct config_terms most = rules.ceilings;
+    struct wire_terms terms = wishes;
+    if (cut)
+        cut->text[0] = '\0';
+    terms.park_after = wishes.park_after ? wishes.park_after : config_values()->park_after;
+
+    terms.memory = terms_is_limit(wishes.memory) ? wishes.memory : rules.defaults.memory;
+    if (terms_is_limit(most.memory) && exceeds(terms.memory, most.memory, gpus)) {
+        terms.memory = cut_memory(terms.memory, most.memory, gpus);
+        note(terms_is_limit(wishes.memory) ? cut : NULL, "memory",
+             describe_memory(most.memory).text);
+    }
+
+    if (wishes.priority == RULES_NORMAL_BY_CHOICE)
+        terms.priority = WIRE_NORMAL;
+    else if (!wishes.priority)
+        terms.priority = rules.defaults.priority;
+    if (terms.priority > most.priority) {
+        terms.priority = most.priority;
+        note(wishes.priority ? cut : NULL, "priority", terms_priority_name(most.priority));
+    }
+
+    terms.share = wishes.share ? wishes.share : rules.defaults.share;
+    if (terms.share > most.share) {
+        char number[16];
+        snprintf(number, sizeof(number), "%u", most.share);
+        terms.share = most.share;
+        note(wishes.share ? cut : NULL, "share", number);
+    }
+    return terms;
+}
