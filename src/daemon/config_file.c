@@ -138,6 +138,9 @@ static bool set_key(struct parser *parser, enum config_key key, const char *text
         return REFUSE(parser, "%s is not set for one user; move it under [daemon]", name);
     if (*line)
         return REFUSE(parser, "%s is already set on line %u; keep one of the two", name, *line);
+    /* A ceiling must not go because a template left it empty. */
+    if (!*text && key >= CONFIG_FIRST_RULE)
+        return REFUSE(parser, "%s has no value; give it one, or take the line out", name);
     if (!*text)
         return true;
 

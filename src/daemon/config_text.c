@@ -124,7 +124,7 @@ unsigned config_text_distance(const char *a, const char *b)
     for (; *a; a++) {
         uint64_t diagonal = row[0]++;
         for (size_t j = 1; j <= length; j++) {
-            uint64_t changed = diagonal + (*a != b[j - 1]);
+            uint64_t changed = diagonal + (tolower((unsigned char)*a) != b[j - 1]);
             diagonal = row[j];
             row[j] = min_u64(changed, min_u64(row[j], row[j - 1]) + 1);
         }

@@ -145,8 +145,8 @@ static const char *read_address(const char *text, void *value)
 {
     const char *colon = strrchr(text, ':'), *port = colon ? colon + 1 : text;
     unsigned long number = strtoul(port, NULL, 10);
-    if (port[strspn(port, "0123456789")] || !*port || number > UINT16_MAX || strpbrk(text, " /'"))
-        return "write an address and a port, such as 127.0.0.1:9835, or off";
+    if (port[strspn(port, "0123456789")] || !number || number > UINT16_MAX || strpbrk(text, " /'"))
+        return "write an address and a port, such as 127.0.0.1:9477, or off";
     return read_text(text, value);
 }
 

@@ -88,7 +88,7 @@ static struct arguments parse_arguments(int argc, char **argv)
         {"rebalance", OPTION_SETTING + CONFIG_REBALANCE, "on|off", OPTION_ARG_OPTIONAL,
          "Move tenants that take turns on one GPU to another that has room (default: off)", 0},
         {"metrics-listen", OPTION_SETTING + CONFIG_METRICS_LISTEN, "off|ADDRESS", 0,
-         "Serve Prometheus metrics there, such as 127.0.0.1:9835 (default: off)", 0},
+         "Serve Prometheus metrics there, such as 127.0.0.1:9477 (default: off)", 0},
         {.key = 'h', .flags = OPTION_HIDDEN},
         {0},
     };

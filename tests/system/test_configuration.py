@@ -23,7 +23,7 @@ host-memory = 1536M
 swap-dir = "/scratch/It's#1"
 park-after = 10m
 rebalance = on
-metrics-listen = "[::1]:9835"
+metrics-listen = "[::1]:9477"
 
 [users]
 default-memory = 25%
@@ -45,7 +45,7 @@ UNTIDY = """\
 --park-after = '10m'
 Rebalance = TRUE
 reserve =
-metrics_listen = \u201c[::1]:9835\u201d
+metrics_listen = \u201c[::1]:9477\u201d
 [USERS]
 default-memory\u00a0=\u00a025 %
 default-priority = Low
@@ -129,7 +129,7 @@ def test_sample_shows_every_default(tmp_path):
     sample = (ROOT / "deploy/cotenant.conf").read_text()
     defaults = check(tmp_path, "").stdout
     assert check(tmp_path, sample).stdout == defaults
-    assert re.findall(r"^#(\S+ = .*)", sample, re.M) == re.findall(r".+ = .*", defaults)
+    assert re.findall(r"^#(\S+ = .*)", sample, re.MULTILINE) == re.findall(r".+ = .*", defaults)
     assert check(tmp_path, re.sub(r"(?m)^#(?=\S)", "", sample)).stdout == defaults
 
 
@@ -149,11 +149,12 @@ def test_refusals_name_the_place_and_a_way_out(tmp_path):
         ("turn = 30", 1, "bad turn '30': a number needs a unit; write a duration like"),
         ("max-memory = 1,5G", 1, "a point, not a comma"),
         ("max-priority = top", 1, "high, normal or low"),
+        ("max-memory = # later", 1, "has no value"),
         ("max-share = 0", 1, "from 1 to 1000"),
         ("gpus = 0-3", 1, "such as 0, 2"),
         ("swap-dir = tmp", 1, "absolute"),
         ("rebalance = maybe", 1, "on or off"),
-        ("metrics-listen = localhost", 1, "127.0.0.1:9835"),
+        ("metrics-listen = localhost", 1, "127.0.0.1:9477"),
         ("\nturn = 1s\0", 2, "zero byte"),
         ("\n#" + "x" * 4096, 2, "longer than 4096 bytes"),
         ("[user 1]\n" * 4097, 4097, "more than 4096 users"),
