@@ -42,7 +42,7 @@ static void make_plain(char *text)
     static const struct {
         const char *fancy;
         char plain;
-    } twins[] = {{"\ufeff", 0},   {"\u200b", 0},    {"\u00a0", ' '},
+    } twins[] = {{"\ufeff", ' '}, {"\u200b", ' '},  {"\u00a0", ' '},
                  {"\u2009", ' '}, {"\u202f", ' '},  {"\u201c", '"'},
                  {"\u201d", '"'}, {"\u2018", '\''}, {"\u2019", '\''}};
     char *out = text;
@@ -55,8 +55,7 @@ static void make_plain(char *text)
             continue;
         }
         text += strlen(twins[i].fancy);
-        if (twins[i].plain)
-            *out++ = twins[i].plain;
+        *out++ = twins[i].plain;
     }
     *out = '\0';
 }
