@@ -15,8 +15,8 @@ enum config_purpose {
 /* Keeps `text`. Returns NULL, or a static text with the reason for the refusal. */
 const char *config_set_flag(enum config_key key, const char *text);
 
-/* Chooses the file, once: `path` if there is one, else that of the variable, else the default. */
-void config_choose(const char *path, enum config_purpose purpose);
+/* Chooses the file, once: the `named` one if any, else that of the variable, else the default. */
+void config_choose(const char *named, enum config_purpose why);
 const char *config_path(void);
 
 /* Reads the file and lays the flags over it. Returns NULL, or why not: then `file` holds nothing.
