@@ -11,6 +11,7 @@ import subprocess
 
 import pytest
 from harness import DAEMON, LIBRARY, MIB, OUT_OF_MEMORY, ROOT
+from test_fault_host import swap_files
 from test_limit import await_view, takers, watch
 
 CARD = 510 * MIB
@@ -284,6 +285,16 @@ def test_park_after(machine):
     machine.wait_until(lambda: machine.tenant(idle.pid)["state"] == "parked", "the parking")
     assert machine.tenant(patient.pid)["state"] != "parked"
     idle.ask("verify")
+
+
+def test_host_memory_and_swap_folder(machine, serve, swap_dir):
+    serve(machine, f"host-memory = 8M\nswap-dir = {swap_dir}")
+    tenant = machine.workload()
+    tenant.hold(32 * MIB)
+    machine.evict(tenant.pid)
+    assert machine.tenant(tenant.pid)["disk_bytes"] >= 24 * MIB
+    assert swap_files(tenant, swap_dir)
+    tenant.ask("verify")
 
 
 def test_doctor_reads_it(machine):
