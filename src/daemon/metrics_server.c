@@ -1,0 +1,239 @@
+#include "daemon/metrics_server.h"
+
+#include "common/log.h"
+#include "daemon/daemon.h"
+#include "daemon/metrics_address.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/listener.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define MOST_CONNECTIONS 24
+#define MOST_HEADER_BYTES (8 * KIB)
+#define MOST_REQUEST_BYTES (4 * MOST_HEADER_BYTES)
+#define ASK_TIME (2 * SECOND)
+#define READ_TIME (10 * SECOND)
+#define TICK (20 * MILLISECOND)
+#define ACCEPTS_A_TICK 8
+
+/*
+ * evhttp neither caps its connections nor says when one ends, and its timeout starts over with each
+ * byte. So each connection's stream is also held here, which keeps its descriptor open.
+ */
+struct connection {
+    struct bufferevent *stream; /* NULL if this place is free */
+    uint64_t deadline;
+    size_t received;
+    bool has_asked;
+};
+
+static struct connection connections[MOST_CONNECTIONS];
+static struct evhttp *http;
+static metrics_handler *answer;
+static struct evhttp_bound_socket *bound;
+static union metrics_address bound_address;
+static struct event *ticker; /* pending only while there are connections, or accepting rests */
+static unsigned accepts;
+
+/* evhttp then meets an error on the socket, and frees what it has. */
+static void hang_up(const struct connection *connection)
+{
+    int fd = bufferevent_getfd(connection->stream);
+    /* Without a reset, one that is still sending may wait for good for room to send in. */
+    if (connection->received > MOST_HEADER_BYTES)
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+                   sizeof(struct linger));
+    shutdown(fd, SHUT_RDWR);
+}
+
+/* evhttp's limits leave out the lines between the chunks of a body. */
+static void count_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *own)
+{
+    (void)input;
+    struct connection *connection = own;
+    connection->received += change->n_added;
+    if (connection->received > MOST_REQUEST_BYTES)
+        hang_up(connection);
+}
+
+static void let_go(struct connection *connection)
+{
+    hang_up(connection);
+    evbuffer_remove_cb(bufferevent_get_input(connection->stream), count_input, connection);
+    bufferevent_decref(connection->stream);
+    connection->stream = NULL;
+}
+
+/* Freeing a stream clears its callbacks. */
+static bool has_ended(const struct connection *connection)
+{
+    bufferevent_event_cb on_event;
+    bufferevent_getcb(connection->stream, NULL, NULL, &on_event, NULL);
+    return !on_event;
+}
+
+/* Whoever has been silent the longest makes way; failing that, the slowest reader. */
+static struct connection *make_way(void)
+{
+    struct connection *chosen = connections;
+    for (struct connection *each = connections; each < connections + MOST_CONNECTIONS; each++) {
+        if (!each->stream)
+            return each;
+        if (has_ended(each)) {
+            chosen = each;
+            break;
+        }
+        if (each->has_asked == chosen->has_asked ? each->deadline < chosen->deadline
+                                                 : chosen->has_asked)
+            chosen = each;
+    }
+    let_go(chosen);
+    return chosen;
+}
+
+static void tick_soon(void)
+{
+    if (!evtimer_pending(ticker, NULL))
+        daemon_set_timer(ticker, clock_now() + TICK);
+}
+
+static void tick(evutil_socket_t fd, short what, void *unused)
+{
+    (void)fd, (void)what, (void)unused;
+    uint64_t now = clock_now();
+    for (struct connection *each = connections; each < connections + MOST_CONNECTIONS; each++) {
+        if (each->stream && (has_ended(each) || now >= each->deadline))
+            let_go(each);
+        if (each->stream)
+            tick_soon();
+    }
+    accepts = 0;
+    if (bound)
+        evconnlistener_enable(evhttp_bound_socket_get_listener(bound));
+}
+
+/* Until the next tick. A flood, or a lack of descriptors, would else keep the loop accepting. */
+static void rest(struct evconnlistener *listener, void *unused)
+{
+    (void)unused;
+    evconnlistener_disable(listener);
+    tick_soon();
+}
+
+static struct bufferevent *admit(struct event_base *events, void *unused)
+{
+    (void)unused;
+    if (++accepts >= ACCEPTS_A_TICK)
+        rest(evhttp_bound_socket_get_listener(bound), NULL);
+    struct bufferevent *stream = bufferevent_socket_new(events, -1, BEV_OPT_CLOSE_ON_FREE);
+    if (!stream)
+        return NULL;
+    struct connection *connection = make_way();
+    *connection = (struct connection){.stream = stream, .deadline = clock_now() + ASK_TIME};
+    bufferevent_incref(stream);
+    evbuffer_add_cb(bufferevent_get_input(stream), count_input, connection);
+    tick_soon();
+    return stream;
+}
+
+void metrics_server_refuse(struct evhttp_request *request, int status, const char *why)
+{
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+        evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%s\n", why);
+    evhttp_send_reply(request, status, NULL, NULL);
+}
+
+static void take_request(struct evhttp_request *request, void *unused)
+{
+    (void)unused;
+    const struct bufferevent *stream =
+        evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
+    for (struct connection *each = connections; each < connections + MOST_CONNECTIONS; each++)
+        if (each->stream == stream && !each->has_asked) {
+            each->has_asked = true;
+            each->deadline = clock_now() + READ_TIME;
+        }
+    /* One request a connection, so that the rate of accepting bounds that of requests. */
+    evhttp_remove_header(evhttp_request_get_input_headers(request), "Connection");
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Connection", "close");
+    answer(request);
+}
+
+static bool create_server(void)
+{
+    ticker = ticker ? ticker : evtimer_new(daemon_events, tick, NULL);
+    if (!ticker || !(http = evhttp_new(daemon_events)))
+        return false;
+    evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+    evhttp_set_max_headers_size(http, MOST_HEADER_BYTES);
+    evhttp_set_max_body_size(http, 0);
+    evhttp_set_default_content_type(http, "text/plain; charset=utf-8");
+    evhttp_set_bevcb(http, admit, NULL);
+    evhttp_set_gencb(http, take_request, NULL);
+    return true;
+}
+
+static void stop_listening(void)
+{
+    if (bound)
+        evhttp_del_accept_socket(http, bound);
+    bound = NULL;
+}
+
+/* Returns 0 once that has replaced the old socket, or an errno. */
+static int start_listening(const union metrics_address *address)
+{
+    int fd = metrics_address_listen(address);
+    if (fd < 0)
+        return errno;
+    struct evconnlistener *listener = evconnlistener_new(
+        daemon_events, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+    struct evhttp_bound_socket *fresh = listener ? evhttp_bind_listener(http, listener) : NULL;
+    if (!fresh) {
+        if (listener)
+            evconnlistener_free(listener);
+        else
+            close(fd);
+        return ENOMEM;
+    }
+    evconnlistener_set_error_cb(listener, rest);
+    stop_listening();
+    bound = fresh;
+    bound_address = *address;
+    return 0;
+}
+
+const char *metrics_server_listen(const char *text, metrics_handler *handler)
+{
+    static char failure[400];
+    if (!text) {
+        stop_listening();
+        return NULL;
+    }
+    union metrics_address address;
+    const char *refusal = metrics_address_resolve(text, &address);
+    if (refusal)
+        return refusal;
+    if (!http && !create_server())
+        return "the daemon is out of memory";
+    answer = handler;
+    if (bound && memcmp(&address.six, &bound_address.six, sizeof(address.six)) == 0)
+        return NULL;
+
+    int error = start_listening(&address);
+    /* The old socket may be what is in the way, as from 9477 to :9477. */
+    if (error == EADDRINUSE && bound && address.four.sin_port == bound_address.four.sin_port) {
+        stop_listening();
+        if ((error = start_listening(&address)) && start_listening(&bound_address))
+            log_error("metrics are off: their old address was taken meanwhile");
+    }
+    if (!error)
+        return NULL;
+    snprintf(failure, sizeof(failure), "cannot listen on %s: %s", text, strerror(error));
+    return failure;
+}
