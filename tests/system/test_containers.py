@@ -73,8 +73,8 @@ def test_two_containers_are_told_apart_and_outlive_the_daemon(machine):
     assert all(map(is_first_of_its_namespace, tenants))
     jobs = {machine.tenant(tenant.pid)["job_id"] for tenant in tenants}
     assert len(jobs) == 2
-    machine.shrink(100 * MIB)
-    sizes = dict(zip(tenants, (60 * MIB, 56 * MIB), strict=True))
+    machine.shrink(40 * MIB)
+    sizes = dict(zip(tenants, (24 * MIB, 22 * MIB), strict=True))
     for tenant, size in sizes.items():
         tenant.hold(size)
     check_ledger(machine, sizes)
@@ -84,6 +84,7 @@ def test_two_containers_are_told_apart_and_outlive_the_daemon(machine):
     machine.start_daemon()
     check_ledger(machine, sizes)
     alternate(*tenants, rounds=1)
+    assert all(machine.tenant(tenant.pid)["evictions"] for tenant in tenants)
     assert {machine.tenant(tenant.pid)["job_id"] for tenant in tenants} == jobs
     finish(*tenants)
 

@@ -91,15 +91,16 @@ def test_the_scheduler_is_the_daemon_of_containers_and_of_the_host(machine, host
     assert f'"daemon_pid": {scheduler.pid}' in machine.cli("status", "--json", launcher=host).stdout
     assert [path.name for path in nvshare_folder(machine).iterdir()] == ["scheduler.sock"]
     tenants = docker_run(machine, host), machine.workload(launcher=host)
-    machine.shrink(100 * MIB)
+    machine.shrink(40 * MIB)
     for tenant in tenants:
-        tenant.hold(60 * MIB)
+        tenant.hold(24 * MIB)
 
     scheduler.signal(signal.SIGTERM)
     assert scheduler.wait() == 0
     start_scheduler(machine, host)
-    check_ledger(machine, dict.fromkeys(tenants, 60 * MIB))
+    check_ledger(machine, dict.fromkeys(tenants, 24 * MIB))
     alternate(*tenants, rounds=1)
+    assert all(machine.tenant(tenant.pid)["evictions"] for tenant in tenants)
     finish(*tenants)
 
 
