@@ -8,7 +8,7 @@ _cotenant_who() {
 
 _cotenant() {
   local program=$words[1] curcontext=$curcontext state line
-  local -a commands=(
+  local -a subcommands=(
     'run:run a command that shares the GPUs with others'
     'status:show the GPUs and their tenants'
     'top:show the GPUs and their tenants, live'
@@ -48,7 +48,7 @@ _cotenant() {
 
   _arguments -C $help '1:command:->command' '*::argument:->argument' && return
   if [[ $state == command || $words[1] == help ]]; then
-    _describe -t commands command commands
+    _describe -t commands command subcommands
     return
   fi
 
