@@ -31,17 +31,15 @@ set(LIB_DIR ${PROJECT_BINARY_DIR}/lib)
 include(cmake/Dependencies.cmake)
 enable_testing()
 
-foreach(part src/common src/preload src/gpus src/policy src/daemon src/cli
+foreach(part src/common src/preload src/gpus src/policy src/daemon src/cli src/nvshare
              tests/sim tests/driver tests/unit tests/system tests/loader tests/fuzz tests/chaos
              tests/page bench demo man)
   add_subdirectory(${part})
 endforeach()
-foreach(part src/nvshare src/kube tests/kube)
-  file(GLOB listed CONFIGURE_DEPENDS ${part}/CMakeLists.txt)
-  if(listed AND (COTENANT_DEVICE_PLUGIN OR NOT part MATCHES kube))
-    add_subdirectory(${part})
-  endif()
-endforeach()
+if(COTENANT_DEVICE_PLUGIN)
+  add_subdirectory(src/kube)
+  add_subdirectory(tests/kube)
+endif()
 
 include(cmake/Install.cmake)
 include(cmake/Package.cmake)

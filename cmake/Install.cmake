@@ -12,18 +12,18 @@ set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXE
     GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 
 install(PROGRAMS ${BIN_DIR}/cotenant ${BIN_DIR}/cotenantd ${BIN_DIR}/nvshare-scheduler
-                 ${BIN_DIR}/nvsharectl DESTINATION bin OPTIONAL)
+                 ${BIN_DIR}/nvsharectl DESTINATION bin)
 if(COTENANT_DEVICE_PLUGIN)
-  install(PROGRAMS ${BIN_DIR}/cotenant-device-plugin DESTINATION bin OPTIONAL)
+  install(PROGRAMS ${BIN_DIR}/cotenant-device-plugin DESTINATION bin)
 endif()
 # CMake unlinks a file before it writes the new one, so running tenants keep the library they mapped.
-install(PROGRAMS ${LIB_DIR}/libcotenant.so ${LIB_DIR}/libnvshare.so DESTINATION lib OPTIONAL)
+install(PROGRAMS ${LIB_DIR}/libcotenant.so ${LIB_DIR}/libnvshare.so DESTINATION lib)
 
 install(FILES deploy/systemd/cotenant.service DESTINATION lib/systemd/system)
 install(FILES deploy/completion/cotenant.bash DESTINATION share/bash-completion/completions
         RENAME cotenant)
 install(FILES deploy/completion/cotenant.zsh DESTINATION share/zsh/site-functions RENAME _cotenant)
-install(FILES deploy/cotenant.conf DESTINATION share/cotenant OPTIONAL)
+install(FILES deploy/cotenant.conf DESTINATION share/cotenant)
 install(DIRECTORY deploy/monitoring DESTINATION share/cotenant OPTIONAL)
 install(FILES LICENSE DESTINATION share/doc/cotenant)
 install(DIRECTORY docs/ DESTINATION share/doc/cotenant)

@@ -60,6 +60,9 @@ nvshare.com/gpu
 *--cdi-dir* _DIR_
 	Where its CDI specification is written. Default: _/var/run/cdi_.
 
+*--cdi-gpu-kind* _KIND_
+	The kind under which CDI knows the cards. Default: nvidia.com/gpu.
+
 *--help*, *--usage*, *--version*
 	Print that, and exit.
 

@@ -64,7 +64,7 @@ uid, changes them for one user. They apply to each job by itself.
 
 ```
 [daemon]
-reserve = 1G
+reserve = 5%
 metrics-listen = 127.0.0.1:9835
 
 [users]
