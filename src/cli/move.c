@@ -8,7 +8,7 @@
 
 #define KEY_TO 0x100
 #define LONGEST_GPU 96
-#define HINT "type: cotenant move WHO --to GPU, with an index or a UUID as nvidia-smi shows it"
+#define HINT "type: cotenant move WHO --to GPU, with an index or a UUID as nvidia-smi -L shows it"
 
 static bool may_name_gpu(const char *word)
 {
@@ -26,8 +26,10 @@ static error_t parse(int key, char *word, struct argp_state *state)
             cli_wrong_usage(state, "bad --to '%.200s'; " HINT, word);
         json_object_set_new(fields, "to", cli_allocated(json_string(word)));
         return 0;
-    case ARGP_KEY_ARG:
     case ARGP_KEY_NO_ARGS:
+        cli_wrong_usage(state, "WHO is missing; " HINT);
+        return 0;
+    case ARGP_KEY_ARG:
         if (json_object_get(fields, "who"))
             cli_wrong_usage(state, "unexpected '%.200s'; " HINT, word);
         who_add(state, fields, word);
@@ -54,8 +56,10 @@ int move_main(int argc, char **argv)
         .options = options,
         .parser = parse,
         .args_doc = "WHO --to GPU",
-        .doc = "Moves a running tenant to another GPU of the same chip, and returns when it runs "
-               "there. A move that fails leaves it where it was.\v" WHO_HELP,
+        .doc = "Moves a running tenant to another GPU of the same chip and size, and returns when "
+               "it runs "
+               "there. A move that fails, is interrupted or waits too long leaves it where it "
+               "was.\v" WHO_HELP,
     };
     json_t *fields = cli_allocated(json_object());
     cli_parse(&argp, argc, argv, fields);

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <strings.h>
 
-#define DAEMON_HINT "cotenant set --turn 30s --reserve 1G"
+#define DAEMON_HINT "cotenant set --turn 30s --reserve 1G --rebalance on"
 #define JOB_HINT "cotenant set WHO --memory 8G --priority high --share 2"
 
 enum {

@@ -324,6 +324,8 @@ struct wire_place {
     uint32_t wanted;
     uint32_t gpu_count; /* those that it may use */
     uint8_t uuids[MAX_GPUS][WIRE_UUID_SIZE];
+    uint64_t memory; /* the job's limit, if that is a size; else zero */
+    uint64_t gang;   /* equal within a named gang; zero: none */
 };
 
 struct wire_placed {

@@ -93,6 +93,10 @@ static void release(struct client *client)
 {
     struct request *request = client->state;
     LIST_REMOVE(request, link);
+    if (request->stage == ON_ERRAND) {
+        errand_call_off(&request->errand);
+        daemon_settle_soon();
+    }
     if (request->profile)
         profile_free(request->profile);
     json_decref(request->errand.results);
@@ -229,6 +233,7 @@ static void park(struct request *request)
 static void move(struct request *request)
 {
     begin_errand(request, ERRAND_MOVE);
+    client_resume_reading(request->client); /* its hanging up calls the move off */
 }
 
 static void pause_who(struct request *request)
@@ -341,9 +346,10 @@ static size_t receive(struct client *client, const uint8_t *bytes, size_t size)
 {
     const struct request *request = client->state;
     if (request && size) {
-        /* Only a profile's client is read on, and has only one thing left to say. */
+        /* Of those that are read on, only a profile's client has something left to say. */
         client_stop_reading(client);
-        profile_finish(request->profile);
+        if (request->profile)
+            profile_finish(request->profile);
         return size;
     }
     const uint8_t *end = memchr(bytes, '\n', min_u64(size, LONGEST_REQUEST));

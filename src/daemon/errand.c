@@ -11,6 +11,8 @@
 #include <strings.h>
 
 #define UUID_PREFIX "GPU-"
+#define NOT_MOVED "; nothing was moved"
+#define MOST_NAMED 3
 
 static enum errand_state fail(struct errand *errand, const struct tenant *tenant, const char *why,
                               const char *sequel)
@@ -53,8 +55,7 @@ static bool find_target(struct errand *errand, const char *text)
     if (found == 1 && sample_memory(errand->to))
         return true;
     snprintf(errand->who->error, sizeof(errand->who->error),
-             "\"%.128s\" %s; give an index or a UUID, as cotenant status shows them",
-             text ? text : "",
+             "\"%.128s\" %s; give an index or a UUID, as nvidia-smi -L shows it", text ? text : "",
              found == 1  ? "is a GPU that does not answer"
              : found > 1 ? "fits several GPUs"
                          : "is no GPU of this daemon");
@@ -71,12 +72,60 @@ static void drop_homeless(struct who *who)
     who->count = kept ? kept : who->count;
 }
 
+static bool spans_gpus(const struct who *who)
+{
+    uint32_t homes = 0;
+    for (size_t i = 0; i < who->count; i++)
+        homes |= policy_homes(who->tenants[i]->books);
+    return homes & (homes - 1);
+}
+
+static bool is_named(const struct who *who, const struct tenant *tenant)
+{
+    for (size_t i = 0; i < who->count; i++)
+        if (who->tenants[i] == tenant)
+            return true;
+    return false;
+}
+
+/* Names those that would stay behind, and why the first of them is tied to the tenant. */
+static enum errand_state fail_for_split(struct errand *errand, const struct tenant *tenant)
+{
+    char text[640] = POLICY_WHY_SPLIT ": it and";
+    const char *tie = NULL;
+    unsigned count = 0;
+    const struct tenant *other;
+    TAILQ_FOREACH (other, &tenants, link) {
+        const char *why = policy_why_tied(tenant->books, other->books);
+        if (!why || is_named(errand->who, other) ||
+            !(policy_homes(other->books) & ~(1U << errand->to)))
+            continue;
+        size_t used = strlen(text);
+        if (count < MOST_NAMED)
+            snprintf(text + used, sizeof(text) - used, "%s pid %d (%s)", count ? "," : "",
+                     other->client->peer.pid, other->job_name);
+        else if (count == MOST_NAMED)
+            snprintf(text + used, sizeof(text) - used, " and more");
+        tie = count++ ? tie : why;
+    }
+    size_t used = strlen(text);
+    snprintf(text + used, sizeof(text) - used, " %s", tie ? tie : "others are tied");
+    return fail(errand, tenant, text, ". A gang moves only as one job, from one GPU" NOT_MOVED);
+}
+
 static enum errand_state begin_move(struct errand *errand, const json_t *to)
 {
     struct who *who = errand->who;
     if (!find_target(errand, json_string_value(to)))
         return ERRAND_FAILED;
     drop_homeless(who);
+    if (who->count > 1 && spans_gpus(who)) {
+        snprintf(who->error, sizeof(who->error),
+                 "cannot move job %s: its processes are on several GPUs, and would end up on one. "
+                 "Name a pid, as cotenant status shows them" NOT_MOVED,
+                 who->tenants[0]->job_name);
+        return ERRAND_FAILED;
+    }
     struct policy_tenant **party = calloc(who->count, sizeof(struct policy_tenant *));
     if (!party)
         return fail(errand, who->tenants[0], "the daemon is out of memory", "");
@@ -87,8 +136,10 @@ static enum errand_state begin_move(struct errand *errand, const json_t *to)
     for (size_t i = 0; i < who->count && state == ERRAND_UNDER_WAY; i++) {
         const char *why =
             policy_why_not_move_with(daemon_policy, party[i], errand->to, party, who->count);
-        if (why)
-            state = fail(errand, who->tenants[i], why, "; nothing was moved");
+        if (why && strcmp(why, POLICY_WHY_SPLIT) == 0)
+            state = fail_for_split(errand, who->tenants[i]);
+        else if (why)
+            state = fail(errand, who->tenants[i], why, NOT_MOVED);
     }
     for (size_t i = 0; i < who->count && state == ERRAND_UNDER_WAY; i++)
         policy_move(daemon_policy, party[i], errand->to, clock_now());
@@ -151,10 +202,18 @@ static const char *what_follows(const struct errand *errand, const struct tenant
 {
     if (errand->kind == ERRAND_PAUSE)
         return "; it still counts as paused until you resume it";
-    if (errand->kind != ERRAND_MOVE || (tenant->report.flags & WIRE_MOVING))
+    if (errand->kind != ERRAND_MOVE)
         return "";
+    if (tenant->report.flags & WIRE_MOVING)
+        return "; when it continues it goes back, unless its restore on that GPU had begun";
     return policy_homes(tenant->books) >> errand->to & 1 ? "; it is on that GPU now"
                                                          : "; it is still where it was";
+}
+
+void errand_call_off(const struct errand *errand)
+{
+    for (size_t i = 0; errand->kind == ERRAND_MOVE && i < errand->who->count; i++)
+        policy_call_off_move(daemon_policy, errand->who->tenants[i]->books);
 }
 
 enum errand_state errand_note(struct errand *errand, const struct errand_news *news)
@@ -163,8 +222,10 @@ enum errand_state errand_note(struct errand *errand, const struct errand_news *n
     if (news->event == (moving ? ERRAND_EVICTED : ERRAND_MOVED) ||
         !strike_off(errand->who, news->tenant))
         return ERRAND_UNDER_WAY;
-    if (news->error)
+    if (news->error) {
+        errand_call_off(errand);
         return fail(errand, news->tenant, news->error, what_follows(errand, news->tenant));
+    }
     if (news->event != ERRAND_LEFT)
         json_array_append_new(errand->results, describe(errand, news));
     if (errand->who->count)

@@ -43,3 +43,6 @@ struct errand_news {
 };
 
 enum errand_state errand_note(struct errand *errand, const struct errand_news *news);
+
+/* For one that is under way: the moves that have not ended turn back, if they still can. */
+void errand_call_off(const struct errand *errand);

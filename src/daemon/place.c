@@ -34,6 +34,7 @@ static size_t record_count;
 static struct {
     uint32_t gpus;
     uint64_t until;
+    uint64_t gang;
 } expected[MOST_RECORDS];
 
 static struct event *expiry;
@@ -175,15 +176,39 @@ static struct record *make_way(uint64_t identity)
     return oldest;
 }
 
+/* Those of the other jobs of its gang, which cannot take turns with it. */
+static uint32_t gpus_of_gang(uint64_t identity, uint64_t gang)
+{
+    uint32_t gpus = 0;
+    for (size_t i = 0; gang && i < record_count; i++)
+        if (expected[i].gang == gang && records[i].identity == identity &&
+            (expected[i].gpus || presence_of(&records[i], NULL).any))
+            gpus |= gpus_of(&records[i]);
+    return gpus;
+}
+
+/* The least loaded, of those that meet each wish in turn. A wish that none meets is dropped. */
+static unsigned choose_one(uint32_t gpus, uint64_t memory, uint32_t shunned)
+{
+    uint32_t answering = 0, large = 0;
+    for (EACH_GPU(gpu, gpus)) {
+        answering |= sample_memory(gpu) ? 1U << gpu : 0;
+        large |= policy_limit(daemon_policy, gpu) >= memory ? 1U << gpu : 0;
+    }
+    const uint32_t wishes[] = {answering, large, ~shunned};
+    for (size_t i = 0; i < COUNT_OF(wishes); i++)
+        gpus = gpus & wishes[i] ? gpus & wishes[i] : gpus;
+    uint8_t chosen;
+    policy_place(daemon_policy, gpus, 1, &chosen);
+    return chosen;
+}
+
 static struct record *choose(uint64_t identity, const struct wire_place *request, uint32_t allowed)
 {
     sample_take(allowed);
-    uint8_t chosen[MAX_GPUS];
-    unsigned count = (unsigned)min_u64(request->wanted, (unsigned)__builtin_popcount(allowed));
-    policy_place(daemon_policy, allowed, count, chosen);
-    uint32_t gpus = 0;
-    for (unsigned i = 0; i < count; i++)
-        gpus |= 1U << chosen[i];
+    uint32_t gpus = 0, shunned = gpus_of_gang(identity, request->gang);
+    for (unsigned i = 0; i < request->wanted && gpus != allowed; i++)
+        gpus |= 1U << choose_one(allowed & ~gpus, request->memory, shunned);
 
     struct record *record = make_way(identity);
     *record = (struct record){.identity = identity, .key = request->key, .wanted = request->wanted};
@@ -206,6 +231,7 @@ struct wire_placed place_job(uint64_t identity, const struct wire_place *request
     save(record);
     uint32_t gpus = gpus_of(record);
     expect(record, gpus & ~presence_of(record, NULL).held);
+    expected[record - records].gang = request->gang;
     expected[record - records].until = clock_now() + EXPECTED_TIME;
     expire(-1, 0, NULL);
 

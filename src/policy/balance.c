@@ -143,9 +143,22 @@ static void take_survey(const struct policy *policy, unsigned source, struct sur
         survey_tenant(policy, tenant, priority, survey);
 }
 
+/* Its processes may be ranks, which must not meet on one card. */
+static bool job_spans_gpus(const struct policy *policy, const struct policy_tenant *tenant)
+{
+    uint32_t homes = 0;
+    const struct policy_tenant *other;
+    TAILQ_FOREACH (other, &policy->tenants, in_policy)
+        if (other->job == tenant->job && other->user == tenant->user)
+            homes |= policy_homes(other);
+    return homes & (homes - 1);
+}
+
 static uint32_t targets(const struct policy *policy, const struct policy_tenant *tenant,
                         uint32_t gpus)
 {
+    if (job_spans_gpus(policy, tenant))
+        return 0;
     gpus &= ~tenant->balance.left;
     for (EACH_GPU(gpu, gpus))
         if (policy_why_not_move(policy, tenant, gpu))

@@ -3,6 +3,10 @@
 #include "policy/census.h"
 #include "policy/forced.h"
 #include "policy/park.h"
+#include "policy/serve.h"
+#include "policy/turn.h"
+
+#include <string.h>
 
 #define WHY_MOVING "it is being moved already"
 
@@ -52,21 +56,36 @@ static bool is_among(const struct policy_tenant *tenant, struct policy_tenant *c
     return false;
 }
 
-const char *policy_why_not_move_with(const struct policy *policy,
-                                     const struct policy_tenant *tenant, unsigned to,
-                                     struct policy_tenant *const *party, size_t count)
+const char *policy_why_tied(const struct policy_tenant *a, const struct policy_tenant *b)
+{
+    if (a == b || a->gang != b->gang)
+        return NULL;
+    return a->gang_name[0] && strcmp(a->gang_name, b->gang_name) == 0
+               ? "were started with the same --gang"
+               : "have shared GPU memory, which ties them until they end";
+}
+
+/* `kept` is what others will not give up for it on the target. */
+static const char *why_not(const struct policy *policy, const struct policy_tenant *tenant,
+                           unsigned to, struct policy_tenant *const *party, size_t count,
+                           uint64_t kept)
 {
     const char *why = tenant->move.wanted ? WHY_MOVING : why_rooted(tenant);
     if (why)
         return why;
+    /* The order of a move that has failed is still to be answered. */
+    if (tenant->order.open && tenant->order.sequel == WIRE_THEN_MOVE)
+        return WHY_SILENT;
     unsigned from = policy_next_gpu(policy_homes(tenant), 0);
     if (to == from)
         return NULL;
     if (to >= MAX_GPUS || !(tenant->visible >> to & 1))
         return "it cannot see that GPU (see CUDA_VISIBLE_DEVICES)";
     const struct ledger *target = &policy->ledgers[to];
-    if (target->chip != policy->ledgers[from].chip || target->total != policy->ledgers[from].total)
-        return "that GPU is of another chip or size";
+    if (target->total != policy->ledgers[from].total)
+        return "that GPU is of another size, and a move needs the same chip and size";
+    if (target->chip != policy->ledgers[from].chip)
+        return "that GPU is of another chip";
 
     uint64_t bytes = 0;
     const struct policy_tenant *member;
@@ -74,18 +93,40 @@ const char *policy_why_not_move_with(const struct policy *policy,
         uint32_t homes = policy_homes(member);
         bool comes = member == tenant || is_among(member, party, count);
         if (!comes && (homes & ~(1U << to)))
-            return "its gang would be split";
+            return POLICY_WHY_SPLIT;
         bytes += size_of(member);
     }
-    return bytes + scale_headroom(target->total) > policy_limit(policy, to)
-               ? "it would not fit on that GPU, even with no other tenant there"
-               : NULL;
+    bytes += scale_headroom(target->total);
+    if (bytes + kept <= policy_limit(policy, to))
+        return NULL;
+    if (bytes <= policy_limit(policy, to))
+        return "it would not fit on that GPU beside the tenants of a higher priority";
+    if (bytes <= policy_capacity(policy, to))
+        return "it would not fit on that GPU beside the foreign memory and the reserve";
+    return tenant->gang->size > 1 ? "its gang would not fit on that GPU, even if that were empty"
+                                  : "it would not fit on that GPU, even if that were empty";
+}
+
+const char *policy_why_not_move_with(const struct policy *policy,
+                                     const struct policy_tenant *tenant, unsigned to,
+                                     struct policy_tenant *const *party, size_t count)
+{
+    uint64_t kept = 0;
+    const struct policy_tenant *other;
+    TAILQ_FOREACH (other, &policy->tenants, in_policy) {
+        if (to >= MAX_GPUS || other->gang->priority <= tenant->gang->priority)
+            continue;
+        const struct holding *holding = &other->gpus[to];
+        kept += holding->overhead + holding->resident +
+                (census_asking(other) ? holding->swapped + holding->parked : 0);
+    }
+    return why_not(policy, tenant, to, party, count, kept);
 }
 
 const char *policy_why_not_move(const struct policy *policy, const struct policy_tenant *tenant,
                                 unsigned to)
 {
-    return policy_why_not_move_with(policy, tenant, to, NULL, 0);
+    return why_not(policy, tenant, to, NULL, 0, 0);
 }
 
 void policy_move(struct policy *policy, struct policy_tenant *tenant, unsigned to, uint64_t now)
@@ -93,9 +134,16 @@ void policy_move(struct policy *policy, struct policy_tenant *tenant, unsigned t
     tenant->move.wanted = true;
     tenant->move.from = policy_next_gpu(policy_homes(tenant), 0);
     tenant->move.to = to;
+    tenant->move.turn_back_at = now + turn_longest_wait(policy);
     forced_begin(tenant, WIRE_THEN_MOVE, now);
     /* It may be called at the end of a decision. */
     policy_wake_at(policy, now);
+}
+
+void policy_call_off_move(struct policy *policy, struct policy_tenant *tenant)
+{
+    tenant->move.turn_back_at = 0;
+    policy_wake_at(policy, policy->now);
 }
 
 const char *move_why_not_now(const struct policy_tenant *tenant)
@@ -108,6 +156,7 @@ void move_end(struct policy *policy, struct policy_tenant *tenant, const char *e
 {
     bool wanted = tenant->move.wanted;
     tenant->move.wanted = false;
+    tenant->move.turn_back_at = 0;
     if (wanted && policy->outlet.moved)
         policy->outlet.moved(tenant->owner, error);
 }
@@ -138,15 +187,27 @@ void move_note_report(struct policy *policy, struct policy_tenant *tenant,
                                  : "it gave no reason");
 }
 
+/* A verdict sends one that is still parked back to where it was. */
+static void turn_back_when_due(struct policy *policy, struct policy_tenant *tenant)
+{
+    if (!(tenant->flags & WIRE_MOVING) || tenant->move.from == tenant->move.to ||
+        !tenant->gpus[tenant->move.to].parked || !census_asking(tenant) ||
+        census_restoring(tenant) || !policy_due(policy, tenant->move.turn_back_at))
+        return;
+    serve_tell_short(policy, tenant, 0);
+    census_take(policy, tenant->gang);
+}
+
 void move_review(struct policy *policy, struct policy_tenant *tenant)
 {
+    turn_back_when_due(policy, tenant);
     if (!tenant->move.wanted || (tenant->forced.until && tenant->forced.sequel == WIRE_THEN_MOVE))
         return;
     park_keep_in_touch(policy, tenant);
     if (!(tenant->flags & WIRE_MOVING))
         move_end(policy, tenant, "it did not take the order: its libcotenant.so may be too old");
     else if (tenant->terms.paused)
-        move_end(policy, tenant, "it was paused on its way, and goes on when it is resumed");
+        move_end(policy, tenant, "it was paused on its way");
     else if (census_silent(policy, tenant))
         move_end(policy, tenant, WHY_SILENT);
 }

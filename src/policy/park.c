@@ -25,11 +25,27 @@ static void take_back_overhead(const struct ledger *ledger, struct holding *hold
     holding->counted_contexts = contexts;
 }
 
+/* It had the room for its contexts, and has given that up unasked while it is still parked. */
+static bool has_failed_to_restore(const struct policy_tenant *tenant,
+                                  const struct wire_report *report)
+{
+    if (!census_restoring(tenant) || census_carries_out(tenant, WIRE_EVICT))
+        return false;
+    for (EACH_GPU(gpu, tenant->used)) {
+        const struct wire_holding *told = &report->gpus[gpu];
+        if (told->room + (tenant->gpus[gpu].granted - told->granted) < report->usage[gpu].parked)
+            return true;
+    }
+    return false;
+}
+
 bool park_note_report(struct policy *policy, struct policy_tenant *tenant,
                       const struct wire_report *report)
 {
     bool parked = report->flags & WIRE_PARKED, changed = false;
     bool asks_figures = report->figures_asked != tenant->figures_asked;
+    tenant->parking.failed_restores =
+        parked ? tenant->parking.failed_restores + has_failed_to_restore(tenant, report) : 0;
     for (EACH_GPU(gpu, tenant->visible)) {
         struct holding *holding = &tenant->gpus[gpu];
         uint64_t need = parked ? report->usage[gpu].parked : 0,

@@ -93,15 +93,26 @@ void policy_set_chip(struct policy *policy, unsigned gpu, uint64_t chip);
 const char *policy_why_not_move(const struct policy *policy, const struct policy_tenant *tenant,
                                 unsigned to);
 
-/* The same for one of `count` tenants that are to move together, so that a whole gang may. */
+/*
+ * The same for one of `count` tenants that a user moves together, so that a whole gang may. Nobody
+ * has planned room for these, so tenants of a higher priority on the target count too.
+ */
 const char *policy_why_not_move_with(const struct policy *policy,
                                      const struct policy_tenant *tenant, unsigned to,
                                      struct policy_tenant *const *party, size_t count);
+#define POLICY_WHY_SPLIT "its gang would be split"
+/* NULL, or why the two are one gang, as in "they ...". */
+const char *policy_why_tied(const struct policy_tenant *a, const struct policy_tenant *b);
 /* The GPUs on which it has contexts or memory, or will have when it is back. */
 uint32_t policy_homes(const struct policy_tenant *tenant);
 
 /* Starts a move that policy_why_not_move allows. Ends in one call of `moved`, unless it leaves. */
 void policy_move(struct policy *policy, struct policy_tenant *tenant, unsigned to, uint64_t now);
+/*
+ * It turns back, unless its restore has begun; so does one whose move has ended with an error.
+ * This only takes a note, so the outlet may call it.
+ */
+void policy_call_off_move(struct policy *policy, struct policy_tenant *tenant);
 
 /* Asks the running tenants whether they are idle, for policy_view. */
 void policy_probe(struct policy *policy, uint64_t now);

@@ -271,7 +271,7 @@ static bool settle_for_less(struct policy *policy, struct gang *gang, const stru
     return false;
 }
 
-static void tell_short(struct policy *policy, struct policy_tenant *tenant, uint64_t host_bytes)
+void serve_tell_short(struct policy *policy, struct policy_tenant *tenant, uint64_t host_bytes)
 {
     struct wire_verdict verdict = {
         .ask = tenant->ask, .kind = WIRE_SHORT, .host_bytes = host_bytes};
@@ -289,7 +289,7 @@ static void serve_short(struct policy *policy, struct gang *gang)
         for (EACH_GPU(gpu, member->used))
             lack += census_need(policy, member, gpu);
         if (lack && census_asking(member))
-            tell_short(policy, member, host_promise_spill(policy, member, lack));
+            serve_tell_short(policy, member, host_promise_spill(policy, member, lack));
     }
     turn_serve(policy, gang);
 }
@@ -310,12 +310,12 @@ static const char *leave_parked(struct policy *policy, struct gang *gang)
     bool lost = gang->census.parked & policy->balance.failed;
     gang->wait.reason =
         lost ? "its GPU does not answer"
-             : "there is no room for its contexts, and nobody can be parked to make any";
+             : "foreign memory or tenants that cannot be parked leave no room for its contexts";
     struct policy_tenant *member;
     TAILQ_FOREACH (member, &gang->members, in_gang)
         if (census_parked(member) && census_asking(member) &&
             (lost || policy_due(policy, member->waiting_since + DENY_DEADLINE))) {
-            tell_short(policy, member, 0);
+            serve_tell_short(policy, member, 0);
             told = true;
         }
     return told ? reconsider(policy, gang) : NULL;

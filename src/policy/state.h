@@ -143,15 +143,17 @@ struct policy_tenant {
     } forced;
 
     struct {
-        uint64_t look_at;  /* whether it has been idle for its `park_after` */
-        uint64_t tried_at; /* when its last parking failed; or zero */
-        uint64_t backoff;  /* from then, until it is tried again for a waiter */
+        uint64_t look_at;         /* whether it has been idle for its `park_after` */
+        uint64_t tried_at;        /* when its last parking failed; or zero */
+        uint64_t backoff;         /* from then, until it is tried again for a waiter */
+        unsigned failed_restores; /* since it was parked */
         char refusal[WIRE_TEXT_SIZE];
     } parking;
 
     struct {
         bool wanted;
         unsigned from, to;
+        uint64_t turn_back_at; /* unless its restore has begun by then */
         uint32_t done, failed; /* its own counters */
     } move;
 

@@ -11,6 +11,8 @@ static const char *why_stuck(const struct policy *policy, const struct policy_te
         return WHY_SILENT;
     if (tenant->timed_out && tenant->gang->strikes >= STRIKES_TO_STUCK)
         return WHY_UNDRAINED;
+    if (tenant->parking.failed_restores >= STRIKES_TO_STUCK)
+        return "it is parked, and its restore keeps failing: see its standard error";
     return policy->now < tenant->unmovable_until ? tenant->detail : NULL;
 }
 
@@ -24,6 +26,8 @@ struct policy_view policy_view(const struct policy *policy, const struct policy_
     };
     if (tenant->terms.paused) {
         view.state = POLICY_PAUSED;
+        if (!view.reason && census_parked(tenant))
+            view.reason = "it is parked too";
     } else if (view.reason) {
         view.state = POLICY_STUCK;
     } else if (waiting) {

@@ -103,7 +103,7 @@ def test_it_takes_its_room_from_a_tenant_of_the_target(pair):
     ("options", "reason"),
     [
         ({"chips": "B,A"}, "another chip"),
-        ({"memory": "512M,256M"}, "another chip or size"),
+        ({"memory": "512M,256M"}, "another size"),
         ({"driver": 12080}, "driver 580"),
     ],
 )
@@ -149,10 +149,43 @@ def member(machine, **env):
 
 def test_a_gang_moves_whole_or_not_at_all(pair):
     ranks = [member(pair, COTENANT_GANG="ranks") for _ in range(2)]
-    check_refused(pair, ranks[0].pid, 1, "gang would be split")
+    tie = f"be split: it and pid {ranks[1].pid} (workload) were started with the same --gang"
+    check_refused(pair, ranks[0].pid, 1, tie)
     pair.cli("move", "team", "--to", 1)
     for rank in ranks:
         check_runs_on(pair, rank, 1)
+
+
+def test_a_job_on_several_gpus_moves_only_by_pid(pair):
+    ranks = [member(pair) for _ in range(2)]
+    pair.cli("move", ranks[0].pid, "--to", 1)
+    check_refused(pair, "team", 1, "Name a pid")
+
+
+def test_refused_where_a_higher_priority_leaves_no_room(pair):
+    mover, urgent = holder(pair, 30 * MIB), holder(pair, 30 * MIB, gpu=1)
+    pair.shrink(20 * MIB, gpu=1)
+    pair.cli("set", urgent.pid, "--priority", "high")
+    check_refused(pair, mover.pid, 1, "higher priority")
+
+
+def test_it_turns_back_when_the_command_is_interrupted(pair):
+    tenant = holder(pair, env={"COTENANT_SIM_SIGNAL": f"{CHECKPOINT}:1:STOP"})
+    moving = pair.spawn(COTENANT, "move", tenant.pid, "--to", 1)
+    await_stop(pair, tenant)
+    moving.signal(signal.SIGKILL)
+    moving.wait()
+    pair.status()  # by its answer, the daemon has seen the command go
+    tenant.child.signal(signal.SIGCONT)
+    check_runs_on(pair, tenant, 0)
+
+
+def test_a_restore_that_keeps_failing_shows_in_the_status(pair):
+    tenant = holder(pair, env={"COTENANT_SIM_FAIL": f"{RESTORE}:1+:999"})
+    pair.cli("park", tenant.pid)
+    tenant.send("verify")
+    await_figures(pair, tenant, state="stuck")
+    assert "restore keeps failing" in pair.cli("status").stdout
 
 
 def test_all_of_a_job_are_checked_first(pair):

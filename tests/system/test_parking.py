@@ -139,7 +139,7 @@ def test_it_waits_while_a_foreign_program_fills_the_card(machine, restart):
     if restart:
         machine.end_daemon(signal.SIGKILL)
     tenant.send("verify")
-    why = "there is no room for its contexts, and nobody can be parked to make any"
+    why = "foreign memory or tenants that cannot be parked leave no room for its contexts"
     await_figures(machine, tenant, state="waiting", reason=why)
     foreign.child.finish()
     tenant.reply()

@@ -57,6 +57,21 @@ def torch_count(answer):
     return [*(number < answer["count"] for number in numbers), False].index(False)
 
 
+def test_a_card_that_holds_the_stated_memory_is_preferred(simulate):
+    machine = simulate(gpus=2, memory="512M,256M")
+    load(machine, 0)
+    for memory, gpu in ("300M", 0), ("100M", 1):
+        tenant = machine.workload(env={"COTENANT_GPUS": 1, "COTENANT_MEMORY": memory})
+        assert home(machine, tenant) == gpu
+
+
+def test_the_jobs_of_a_gang_prefer_different_cards(simulate):
+    machine = simulate(gpus=2)
+    load(machine, 1)
+    env = {"COTENANT_GPUS": 1, "COTENANT_GANG": "ranks"}
+    assert [home(machine, machine.workload(env=env)) for _ in range(3)] == [0, 1, 0]
+
+
 def test_a_job_runs_on_the_less_loaded(two_gpus):
     load(two_gpus, 0)
     tenant = two_gpus.workload(env={"COTENANT_GPUS": 1})

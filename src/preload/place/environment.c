@@ -68,15 +68,28 @@ static size_t length_of_first(const char *list, uint64_t entries)
     return length;
 }
 
-/* Zero without an id. FNV-1a. */
+/* Zero without a name. FNV-1a. */
+static uint64_t key_of(const char *name)
+{
+    uint64_t key = UINT64_C(0xcbf29ce484222325);
+    for (const char *c = name; c && *c; c++)
+        key = (key ^ (uint8_t)*c) * UINT64_C(0x100000001b3);
+    return name && *name ? key | 1 : 0;
+}
+
 static uint64_t key_of_job_id(void)
 {
     char id[WIRE_NAME_SIZE] = "";
     settings_read_job_id(id);
-    uint64_t key = UINT64_C(0xcbf29ce484222325);
-    for (const char *c = id; *c; c++)
-        key = (key ^ (uint8_t)*c) * UINT64_C(0x100000001b3);
-    return id[0] ? key | 1 : 0;
+    return key_of(id);
+}
+
+/* A bad value is warned of when the tenant starts. */
+static uint64_t stated_memory(void)
+{
+    struct wire_limit memory = {0};
+    const char *text = secure_getenv("COTENANT_MEMORY");
+    return text && !terms_parse_memory(text, &memory) ? memory.bytes : 0;
 }
 
 /* Takes over what an ancestor noted. True if that is all there is to do. */
@@ -108,6 +121,8 @@ static void read_job(void)
     const char *note = secure_getenv(PLACEMENT);
     job.allowed = secure_getenv(ENVIRONMENT_VISIBLE);
     job.key = key_of_job_id();
+    job.memory = stated_memory();
+    job.gang = key_of(secure_getenv("COTENANT_GANG"));
     bool settled = note && inherit(note, job.allowed);
     /* A program may overwrite its first environment, to change its title. */
     if (job.allowed && !(job.allowed = strdup(job.allowed)))

@@ -13,8 +13,10 @@
 #define ENVIRONMENT_VISIBLE "CUDA_VISIBLE_DEVICES"
 
 struct environment_job {
-    uint32_t wanted;     /* zero: the job is not to be placed */
-    uint64_t key;        /* equal within a job */
+    uint32_t wanted; /* zero: the job is not to be placed */
+    uint64_t key;    /* equal within a job */
+    uint64_t memory; /* these two: as in a wire_place */
+    uint64_t gang;
     const char *allowed; /* the user's list; NULL if there was none */
     const char *refusal; /* why COTENANT_GPUS is ignored, or NULL */
 };

@@ -78,7 +78,11 @@ static bool survey(void)
 static uint32_t ask_daemon(const struct cards_list *list)
 {
     const struct environment_job *job = environment_job();
-    struct wire_place request = {.key = job->key, .wanted = job->wanted, .gpu_count = list->count};
+    struct wire_place request = {.key = job->key,
+                                 .wanted = job->wanted,
+                                 .gpu_count = list->count,
+                                 .memory = job->memory,
+                                 .gang = job->gang};
     for (unsigned i = 0; i < list->count; i++)
         memcpy(request.uuids[i], cards.all[list->entries[i].card].uuid, WIRE_UUID_SIZE);
     struct wire_placed answer = {0};

@@ -186,7 +186,7 @@ CUresult park_wake(void)
 {
     if (!berth_has_room()) {
         if (move.pending && room_mood().may_spill)
-            turn_back("the other GPU has failed, or has no room for its contexts");
+            turn_back("the other GPU has failed, or had no room for it in time");
         return CUDA_ERROR_NOT_READY;
     }
     if (checkpointed && !is_really_free())

@@ -44,6 +44,7 @@ static pthread_mutex_t mover = PTHREAD_MUTEX_INITIALIZER;
 struct agent {
     struct room_times times; /* a drained gang member stays closed until `open_at` */
     uint64_t refused_since;  /* zero unless the last swap-in was refused */
+    CUresult restore_error;  /* the driver's last, until it is woken */
     uint64_t alone_since;    /* zero unless the last daemon could not be replaced */
 };
 
@@ -168,11 +169,12 @@ static void back_off(struct agent *agent)
 }
 
 /* Out-of-memory stands for any failure that may pass: the caller then tries again for a while. */
-static CUresult wake(const struct agent *agent)
+static CUresult wake(struct agent *agent)
 {
     CUresult result = park_wake();
     if (result == CUDA_ERROR_NOT_READY)
         return room_mood().may_spill ? CUDA_ERROR_OUT_OF_MEMORY : result;
+    agent->restore_error = result;
     if (result && result != CUDA_ERROR_OUT_OF_MEMORY && !agent->refused_since)
         log_warn("the driver does not restore this parked program: %s", driver_error(result));
     return result ? CUDA_ERROR_OUT_OF_MEMORY : result;
@@ -208,7 +210,8 @@ static void bring_back(struct agent *agent)
      */
     bool may_pass = result == CUDA_ERROR_OUT_OF_MEMORY || berth_is_moving();
     if (!may_pass || refused_for >= GIVE_UP_AFTER) {
-        log_warn("cannot bring this program's GPU memory back: %s", driver_error(result));
+        log_warn("cannot bring this program's GPU memory back: %s",
+                 driver_error(agent->restore_error ? agent->restore_error : result));
         agent->refused_since = 0;
         room_turn_away();
         return;

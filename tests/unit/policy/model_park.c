@@ -77,6 +77,9 @@ static void lack_room(struct model *model)
 {
     if (!model->short_of_room) {
         model->gives_up_at = world.now + 100 * MILLISECOND;
+    } else if (model->moving && !model->move_failure) {
+        model->move_failure = "it had no room in time";
+        exchange(model, model->to, model->from);
     } else if (world.now >= model->gives_up_at) {
         model->denials++;
         model_ask_again(model);

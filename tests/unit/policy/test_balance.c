@@ -69,6 +69,8 @@ static struct model *start_on(unsigned gpu, uint64_t bytes)
     for (EACH_GPU(other, ALL & ~(1U << gpu)))
         model->overhead[other] = model->books.gpus[other].contexts = 0;
     policy_set_abilities(model->tenant, WIRE_CAN_PARK | WIRE_CAN_MOVE);
+    model->job = world.model_count;
+    world_set_terms(model);
     model->busy = true;
     model_grow(model, gpu, bytes);
     run(200 * TICK);
@@ -102,6 +104,20 @@ static void one_of_two_rivals_moves_once_the_waiting_has_cost_as_much(void **sta
     assert_nobody_waits();
     assert_int_equal(attempts, 1);
     assert_int_equal(home(a) + home(b), 2);
+}
+
+static void a_job_on_several_cards_stays_as_it_is(void **state)
+{
+    (void)state;
+    start_anchored(0);
+    struct model *ranks[] = {start_on(1, SMALL), start_on(0, LARGE)};
+    ranks[1]->job = ranks[0]->job;
+    world_set_terms(ranks[1]);
+    run(10 * SECOND);
+    assert_int_equal(attempts, 0);
+    world_kill(ranks[0]);
+    run(5 * SECOND);
+    assert_int_equal(attempts, 1);
 }
 
 static void it_is_off_until_it_is_switched_on(void **state)
@@ -234,6 +250,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         BALANCED_TEST(one_of_two_rivals_moves_once_the_waiting_has_cost_as_much),
         WORLD_TEST(it_is_off_until_it_is_switched_on),
+        BALANCED_TEST(a_job_on_several_cards_stays_as_it_is),
         BALANCED_TEST(evicting_an_idle_tenant_moves_nobody),
         BALANCED_TEST(a_card_that_is_full_failed_or_of_another_chip_is_no_target),
         BALANCED_TEST(a_move_that_ends_no_waiting_is_not_made),

@@ -305,6 +305,36 @@ static void a_move_of_a_stopped_tenant_ends(void **state)
     SAYS(a->move_error, "stopped");
 }
 
+static void a_move_that_has_failed_does_not_happen_later(void **state)
+{
+    (void)state;
+    struct model *a = idle_with(SMALL);
+    a->stopped = true;
+    assert_null(world_move(a, 1));
+    await_move(a);
+    SAYS(a->move_error, "stopped");
+    SAYS(world_move(a, 2), "stopped");
+    a->stopped = false;
+    world_run(5 * SECOND);
+    assert_int_equal(a->books.gpus[0].resident, SMALL);
+    assert_int_equal(a->books.moves, 0);
+}
+
+static void a_move_that_waits_too_long_turns_back(void **state)
+{
+    (void)state;
+    struct model *a = idle_with(SMALL), *urgent = world_add(2, "");
+    world_set_priority(urgent, WIRE_HIGH);
+    urgent->busy = true;
+    world_grow(urgent, 1, WHOLE);
+    assert_null(world_move(a, 1));
+    world_run(55 * SECOND);
+    assert_false(a->move_done);
+    world_run(10 * SECOND);
+    SAYS(a->move_error, "in time");
+    assert_int_equal(a->books.gpus[0].resident, SMALL);
+}
+
 static void moves_that_cannot_work_are_refused(void **state)
 {
     (void)state;
@@ -346,6 +376,8 @@ int main(void)
         WORLD_TEST(a_move_ends_when_it_runs_on_the_target),
         WORLD_TEST(a_move_that_fails_leaves_it_where_it_was),
         WORLD_TEST(a_move_of_a_stopped_tenant_ends),
+        WORLD_TEST(a_move_that_has_failed_does_not_happen_later),
+        WORLD_TEST(a_move_that_waits_too_long_turns_back),
         WORLD_TEST(moves_that_cannot_work_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
