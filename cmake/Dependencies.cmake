@@ -19,6 +19,8 @@ function(import_library target)
 endfunction()
 
 import_library(libevent libevent_core.a event_core)
+add_library(arc4random STATIC ${PROJECT_SOURCE_DIR}/src/portable/arc4random.c)
+target_link_libraries(libevent INTERFACE arc4random)
 import_library(libevent_extra libevent_extra.a event_extra)
 target_link_libraries(libevent_extra INTERFACE libevent)
 import_library(inih libinih.a inih)

@@ -24,7 +24,7 @@ install(FILES deploy/completion/cotenant.bash DESTINATION share/bash-completion/
         RENAME cotenant)
 install(FILES deploy/completion/cotenant.zsh DESTINATION share/zsh/site-functions RENAME _cotenant)
 install(FILES deploy/cotenant.conf DESTINATION share/cotenant)
-install(DIRECTORY deploy/monitoring DESTINATION share/cotenant OPTIONAL)
+install(DIRECTORY deploy/monitoring DESTINATION share/cotenant)
 install(FILES LICENSE DESTINATION share/doc/cotenant)
 install(DIRECTORY docs/ DESTINATION share/doc/cotenant)
 

@@ -79,6 +79,13 @@ def test_two_users_share_a_gpu(system):
         assert tenant["gpus"][0]["overhead_bytes"] > 0
 
 
+def test_nvshares_names_reach_the_service(system):
+    system.workload(*NOBODY, "env", "LD_PRELOAD=libnvshare.so")
+    system.run("nvsharectl", "-T", 5)
+    answer = status(system)
+    assert (len(answer["tenants"]), answer["turn_seconds"]) == (1, 5)
+
+
 def test_a_reload_reads_the_file_in_the_same_process(system):
     before = status(system)["daemon_pid"]
     system.write(CONFIG, SETTING)

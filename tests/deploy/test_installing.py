@@ -1,12 +1,14 @@
 """The tarball, `make install` and a fresh clone."""
 
 import os
+import platform
+import re
 import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, ROOT
+from harness import BUILD, PROGRAMS, ROOT
 from packages import PRODUCT, assert_is_the_product, make, package, share
 
 pytestmark = pytest.mark.deploy
@@ -32,6 +34,14 @@ def test_the_tarball_holds_the_product_in_one_folder():
         members = [member.name.partition("/") for member in tarball if not member.isdir()]
     assert len({top for top, _, _ in members}) == 1
     assert_is_the_product({name for _, _, name in members})
+
+
+def test_the_programs_need_no_glibc_after_that_of_rhel_9():
+    if platform.libc_ver()[1] > "2.37":
+        pytest.skip("later headers rename strtol and its kin to symbols of 2.38")
+    programs = [BUILD / name for name in PRODUCT if name.startswith("bin/")]
+    symbols = subprocess.check_output(["objdump", "--dynamic-syms", *programs], text=True)
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", symbols))) <= 34
 
 
 def test_two_programs_share_a_gpu_from_the_tarball(machine):
