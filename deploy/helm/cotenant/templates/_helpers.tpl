@@ -1,0 +1,50 @@
+{{- define "cotenant.selector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "cotenant.metadata" -}}
+name: {{ .Release.Name | quote }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "cotenant.selector" . | nindent 2 }}
+  app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "cotenant.image" -}}
+image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{- define "cotenant.confined" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities:
+  drop: [ALL]
+{{- end }}
+
+{{/* What the daemon and the plugin both need. It ends inside volumeMounts, for each to add its own. */}}
+{{- define "cotenant.withDriver" -}}
+resources:
+  {{- toYaml .Values.resources | nindent 2 }}
+env:
+  - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+  - {name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility"}
+  - {name: COTENANT_RUNTIME_DIR, value: /run/cotenant}
+  - {name: COTENANT_LOG, value: {{ .Values.logLevel }}}
+  {{- with .Values.extraEnv }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+volumeMounts:
+  - {name: runtime, mountPath: /run/cotenant}
+  {{- if eq .Values.mode "volume-mounts" }}
+  - {name: all-gpus, mountPath: /var/run/nvidia-container-devices/all}
+  {{- end }}
+  {{- with .Values.extraVolumeMounts }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}
+
+{{- define "cotenant.hostFolder" -}}
+hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
+{{- end }}

@@ -1,0 +1,113 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  {{- include "cotenant.metadata" . | nindent 2 }}
+spec:
+  minReadySeconds: {{ int .Values.minReadySeconds }}
+  selector:
+    matchLabels:
+      {{- include "cotenant.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "cotenant.selector" . | nindent 8 }}
+      annotations:
+        kubectl.kubernetes.io/default-container: daemon
+        cotenant.io/config-checksum: {{ sha256sum .Values.config | quote }}
+        {{- if .Values.metrics.enabled }}
+        prometheus.io/scrape: "true"
+        prometheus.io/port: {{ quote .Values.metrics.port }}
+        {{- end }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      # The daemon tells tenants apart by the node's pids, which are also those of NVML.
+      hostPID: true
+      automountServiceAccountToken: false
+      securityContext:
+        runAsUser: 0
+        seccompProfile: {type: RuntimeDefault}
+      {{- range $key := list "runtimeClassName" "priorityClassName" "nodeSelector" "affinity" "tolerations" }}
+      {{- with get $.Values $key }}
+      {{- dict $key . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      initContainers:
+        - name: library
+          {{- include "cotenant.image" . | nindent 10 }}
+          # By a rename, since running tenants have the old file mapped.
+          command:
+            - sh
+            - -ec
+            - |
+              cp /usr/local/lib/libcotenant.so /node/libcotenant.so.new
+              mv /node/libcotenant.so.new /node/libcotenant.so
+          securityContext:
+            {{- include "cotenant.confined" . | nindent 12 }}
+          volumeMounts:
+            - {name: library, mountPath: /node}
+      containers:
+        - name: daemon
+          {{- include "cotenant.image" . | nindent 10 }}
+          command:
+            - cotenantd
+            - --config=/etc/cotenant/cotenant.conf
+            {{- if .Values.metrics.enabled }}
+            - --metrics-listen=0.0.0.0:{{ .Values.metrics.port }}
+          ports:
+            - {name: metrics, containerPort: {{ .Values.metrics.port }}}
+            {{- end }}
+          securityContext:
+            {{- include "cotenant.confined" . | nindent 12 }}
+              # To read in /proc which namespaces another user's tenant is in.
+              add: [SYS_PTRACE]
+          {{- include "cotenant.withDriver" . | nindent 10 }}
+            - {name: config, mountPath: /etc/cotenant, readOnly: true}
+        - name: plugin
+          {{- include "cotenant.image" . | nindent 10 }}
+          command:
+            - cotenant-device-plugin
+            - --shares={{ int .Values.shares }}
+            - --memory-unit={{ .Values.memoryUnit }}
+            - --overcommit={{ .Values.overcommit }}
+            - --mode={{ .Values.mode }}
+            - {{ printf "--daemon-grace=%s" .Values.daemonGrace | quote }}
+            - {{ printf "--host-library=%s/libcotenant.so" .Values.hostPaths.library | quote }}
+            - {{ printf "--host-runtime-dir=%s" .Values.hostPaths.runtime | quote }}
+            {{- if eq .Values.mode "cdi" }}
+            - --cdi-dir=/cdi
+            {{- end }}
+            {{- if .Values.nvshare }}
+            - --nvshare
+            {{- end }}
+          securityContext:
+            {{- include "cotenant.confined" . | nindent 12 }}
+          {{- include "cotenant.withDriver" . | nindent 10 }}
+            - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
+            {{- if eq .Values.mode "cdi" }}
+            - {name: cdi, mountPath: /cdi}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap: {name: {{ quote .Release.Name }}}
+        - name: library
+          {{ include "cotenant.hostFolder" .Values.hostPaths.library }}
+        - name: runtime
+          {{ include "cotenant.hostFolder" .Values.hostPaths.runtime }}
+        - name: device-plugins
+          {{ include "cotenant.hostFolder" .Values.hostPaths.devicePlugins }}
+        {{- if eq .Values.mode "cdi" }}
+        - name: cdi
+          {{ include "cotenant.hostFolder" .Values.hostPaths.cdi }}
+        {{- else if eq .Values.mode "volume-mounts" }}
+        - name: all-gpus
+          hostPath: {path: /dev/null}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

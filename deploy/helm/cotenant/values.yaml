@@ -1,0 +1,60 @@
+image:
+  # Built from deploy/Dockerfile, and pushed to where the nodes can pull it.
+  repository: cotenant
+  # Empty: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# How many cotenant.io/gpu each card offers.
+shares: 10
+# What one cotenant.io/memory stands for.
+memoryUnit: 1G
+# The cotenant.io/memory on offer, as a multiple of the cards' memory. Above 1, pods whose limits
+# do not fit together are placed together, and take turns.
+overcommit: 1
+# How a pod gets its GPU: envvar or volume-mounts, as NVIDIA's runtime is set up, or cdi.
+mode: envvar
+# Also offer nvshare.com/gpu, for pods that were written for nvshare.
+nvshare: false
+# How long the daemon may be away before the node takes no new pods, or "forever".
+daemonGrace: 1m
+
+# The text of cotenant.conf. A change restarts the daemon, which tenants outlive.
+config: ""
+# error, warn, info or debug.
+logLevel: info
+
+metrics:
+  # Serves /metrics, with the names of all tenants' pods, to whoever can reach the daemon's pod.
+  enabled: false
+  port: 9835
+  # Needs the Prometheus Operator.
+  podMonitor: false
+
+# Folders of the node.
+hostPaths:
+  # Must not be mounted noexec: pods load libcotenant.so from here.
+  library: /var/lib/cotenant/lib
+  runtime: /run/cotenant
+  devicePlugins: /var/lib/kubelet/device-plugins
+  cdi: /var/run/cdi
+
+# The RuntimeClass of NVIDIA's runtime, often "nvidia", unless that is the nodes' default.
+runtimeClassName: ""
+# An upgrade waits this long on each node, so that a bad configuration stops at the first.
+minReadySeconds: 10
+priorityClassName: system-node-critical
+# Choose the nodes with GPUs: on the others the pod fails, for want of a driver.
+nodeSelector: {}
+affinity: {}
+tolerations:
+  - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+podAnnotations: {}
+
+# For each of the two containers, the daemon and the plugin.
+resources:
+  requests: {cpu: 20m, memory: 64Mi}
+extraEnv: []
+extraVolumeMounts: []
+extraVolumes: []
