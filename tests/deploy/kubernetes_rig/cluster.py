@@ -1,0 +1,178 @@
+"""A control plane, containerd and kubelet, which see only their own network and folders."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from string import Template
+from typing import TypeVar
+
+from harness import ROOT, Child, Json, Machine, wait_until
+
+from .image import system_programs, write_image
+
+RIG = Path(__file__).resolve().parent
+PATH = f"{ROOT}/build/kubernetes/bin:{os.environ['PATH']}:/usr/sbin:/sbin:/usr/lib/cni:/opt/cni/bin"
+PROGRAMS = [
+    *("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl"),
+    *("helm", "containerd", "ctr", "runc", "ptp", "ip", "ps", "openssl"),
+]
+UNSHARE = ["unshare", "-n", "-m", "-p", "-f", "--mount-proc", "--kill-child"]
+NODE = "node0"
+PATIENCE = 120.0
+
+T = TypeVar("T")
+
+
+def missing(*programs: str) -> str | None:
+    absent = [name for name in programs if not shutil.which(name, path=PATH)]
+    return f"needs {', '.join(absent)}: run scripts/get-kubernetes.sh" if absent else None
+
+
+def obstacle() -> str | None:
+    """Why this machine cannot run the cluster."""
+    trial = subprocess.run([*UNSHARE, "true"], capture_output=True, text=True, check=False)
+    if trial.returncode != 0:
+        return f"needs root with the right to make namespaces ({trial.stderr.strip()})"
+    return missing(*PROGRAMS)
+
+
+def only_child(pid: int) -> int:
+    children = ["ps", "-o", "pid=", "--ppid", str(pid)]
+    return int(subprocess.check_output(children))
+
+
+class Cluster:
+    """Of the controllers, only that of DaemonSets runs. All ends with `close`."""
+
+    def __init__(self) -> None:
+        self._machine = Machine()
+        self._machine.timeout = PATIENCE
+        self.folder = self._machine.folder
+        self._machine.env = {
+            "PATH": PATH,
+            "HOME": str(self.folder),
+            "COTENANT_RUNTIME_DIR": str(self._machine.runtime_dir),
+            "KUBECONFIG": str(self.folder / "kubeconfig"),
+        }
+
+    def start(self) -> None:
+        self._keeper = self._machine.spawn(*UNSHARE, RIG / "isolate.sh", self.folder)
+        self._keeper.read_line()
+        self.first_pid = only_child(self._keeper.pid)
+        self._enter = ["nsenter", "-t", self.first_pid, "-n", "-m", "-p"]
+        self._start_api_server()
+        self._start_containerd()
+        self.wait_until(lambda: self.succeeds("kubectl", "get", "ns", "default"), "the API server")
+        self.start_kubelet()
+        alone = f"--kubeconfig={self.folder}/kubeconfig", "--leader-elect=false", "--secure-port=0"
+        self.spawn("kube-scheduler", *alone)
+        self.spawn("kube-controller-manager", "--controllers=daemonset", *alone)
+        self.wait_until(lambda: self.succeeds("kubectl", "get", "node", NODE), "the node")
+
+    def _start_api_server(self) -> None:
+        token, tokens, key = secrets.token_hex(), self.folder / "tokens", self.folder / "key"
+        tokens.write_text(f"{token},admin,admin,system:masters\n")
+        self.run("openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", key)
+        server = {
+            "server": "https://127.0.0.1:6443",
+            "certificate-authority": str(self.folder / "certificates/apiserver.crt"),
+        }
+        access = {
+            "clusters": [{"name": "test", "cluster": server}],
+            "users": [{"name": "test", "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "current-context": "test",
+        }
+        (self.folder / "kubeconfig").write_text(json.dumps(access))
+        self.spawn("etcd", "--data-dir=/run/etcd", "--log-level=error")
+        self.spawn(
+            "kube-apiserver",
+            "--etcd-servers=http://127.0.0.1:2379",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--service-cluster-ip-range=10.0.0.0/24",
+            "--endpoint-reconciler-type=none",
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--cert-dir={self.folder}/certificates",
+            f"--token-auth-file={tokens}",
+            "--service-account-issuer=https://127.0.0.1:6443",
+            f"--service-account-key-file={key}",
+            f"--service-account-signing-key-file={key}",
+        )
+
+    def _start_containerd(self) -> None:
+        config = self.folder / "containerd.toml"
+        plugins = Path(str(shutil.which("ptp", path=PATH))).parent
+        text = Template((RIG / config.name).read_text())
+        config.write_text(text.substitute(rig=RIG, network_plugins=plugins))
+        self.spawn("containerd", "--config", config, "--log-level", "warn")
+        self.wait_until(lambda: self.succeeds("ctr", "version"), "containerd")
+        self.add_image("localhost/pause:test", system_programs("sleep"), ["sleep", "infinity"])
+
+    def start_kubelet(self) -> None:
+        self._kubelet = self.spawn(
+            "kubelet",
+            f"--config={RIG}/kubelet.yaml",
+            f"--kubeconfig={self.folder}/kubeconfig",
+            f"--hostname-override={NODE}",
+        )
+
+    def stop_kubelet(self) -> None:
+        os.kill(only_child(self._kubelet.pid), signal.SIGTERM)
+        self._kubelet.wait()
+
+    def spawn(self, *argv: object) -> Child:
+        return self._machine.spawn(*argv, launcher=self._enter)
+
+    def run(self, *argv: object, text: str = "", check: bool = True) -> Child:
+        """Runs a command on the node, with `text` as its input."""
+        child = self.spawn(*argv)
+        if text:
+            child.send(text)
+        child.wait(PATIENCE)
+        self._machine.children.pop()  # polling would drown the transcript
+        return child.finish() if check else child
+
+    def succeeds(self, *argv: object) -> bool:
+        return self.run(*argv, check=False).returncode == 0
+
+    def wait_until(self, condition: Callable[[], T | None], what: str) -> T:
+        """Asks seldom, because kubectl is heavy."""
+        return wait_until(lambda: condition() or time.sleep(0.4), what, PATIENCE)
+
+    def path(self, on_node: str) -> Path:
+        return Path(f"/proc/{self.first_pid}/root{on_node}")
+
+    def add_image(self, name: str, files: Mapping[str, Path], command: Sequence[str] = ()) -> None:
+        archive = self.folder / "image.tar"
+        write_image(archive, name, files, command)
+        self.run("ctr", "-n", "k8s.io", "images", "import", "--snapshotter", "native", archive)
+
+    def get(self, *what: str) -> Json:
+        found: Json = json.loads(self.run("kubectl", "get", "-o", "json", *what).stdout)
+        return found
+
+    def create(self, thing: Json) -> None:
+        self.run("kubectl", "create", "-f", "-", text=json.dumps(thing))
+
+    def report(self) -> str:
+        """The cluster's events, and what its containers printed."""
+        events = "kubectl", "get", "events", "-A", "--field-selector=reason!=MissingClusterDNS"
+        parts = [self.run(*events, check=False).stdout[-6000:]]
+        for log in sorted(self.folder.glob("var/log/pods/*/*/*.log")):
+            parts.append(f"{log}:\n{log.read_text(errors='replace')[-2000:]}")
+        return "\n".join(parts)
+
+    def close(self) -> str:
+        """The end of a pid namespace's first process takes all the others with it."""
+        for keeper in self._machine.children[:1]:
+            keeper.wait()
+        return self._machine.close()
