@@ -92,7 +92,7 @@ spec:
               cpu: 20m
               memory: 64Mi
           env:
-            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_VISIBLE_DEVICES, value: "all"}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility"}
             - {name: COTENANT_RUNTIME_DIR, value: /run/cotenant}
             - {name: COTENANT_LOG, value: info}
@@ -121,7 +121,7 @@ spec:
               cpu: 20m
               memory: 64Mi
           env:
-            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_VISIBLE_DEVICES, value: "all"}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility"}
             - {name: COTENANT_RUNTIME_DIR, value: /run/cotenant}
             - {name: COTENANT_LOG, value: info}

@@ -22,7 +22,7 @@ OFFER = {GPU: 6, MEMORY: 32}
 VARIANTS = [
     "mode=envvar",
     "mode=cdi,nvshare=true,overcommit=1.5,runtimeClassName=nvidia,nodeSelector.gpu=yes",
-    "mode=volume-mounts,metrics.enabled=true,image.tag=2,image.pullSecrets[0].name=key",
+    "mode=volume-mounts,gpus={0,2},metrics.enabled=true,image.tag=2,image.pullSecrets[0].name=key",
 ]
 
 
@@ -168,9 +168,9 @@ def test_two_containers_that_do_not_fit_share_a_gpu(node):
 
     node.kill("daemon")
     take_turns()
-    node.install(**VALUES, config="reserve = 32M\n", metrics={"enabled": True})
+    node.install(**VALUES, config="[daemon]\nreserve = 32M\n", metrics={"enabled": True})
     take_turns()
-    assert [gpu["reserved_bytes"] for gpu in node.status()["gpus"]] == [32 * MIB] * 2
+    assert [gpu["reserve_bytes"] for gpu in node.status()["gpus"]] == [32 * MIB] * 2
     metrics = node.metrics()
     assert set(re.findall(r'\bpod="([^"]+)"', metrics)) == set(names)
     assert set(re.findall(r'\bnamespace="([^"]+)"', metrics)) == {"default"}

@@ -6,6 +6,8 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# The cards to share: all, or indices or UUIDs.
+gpus: [all]
 # How many cotenant.io/gpu each card offers.
 shares: 10
 # What one cotenant.io/memory stands for.
@@ -15,6 +17,8 @@ memoryUnit: 1G
 overcommit: 1
 # How a pod gets its GPU: envvar or volume-mounts, as NVIDIA's runtime is set up, or cdi.
 mode: envvar
+# For cdi: the kind under which the node names its cards by UUID.
+cdiGpuKind: nvidia.com/gpu
 # Also offer nvshare.com/gpu, for pods that were written for nvshare.
 nvshare: false
 # How long the daemon may be away before the node takes no new pods, or "forever".
@@ -28,7 +32,7 @@ logLevel: info
 metrics:
   # Serves /metrics, with the names of all tenants' pods, to whoever can reach the daemon's pod.
   enabled: false
-  port: 9835
+  port: 9477
   # Needs the Prometheus Operator.
   podMonitor: false
 

@@ -28,7 +28,7 @@ capabilities:
 resources:
   {{- toYaml .Values.resources | nindent 2 }}
 env:
-  - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+  - {name: NVIDIA_VISIBLE_DEVICES, value: {{ join "," .Values.gpus | quote }}}
   - {name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility"}
   - {name: COTENANT_RUNTIME_DIR, value: /run/cotenant}
   - {name: COTENANT_LOG, value: {{ .Values.logLevel }}}
@@ -38,7 +38,9 @@ env:
 volumeMounts:
   - {name: runtime, mountPath: /run/cotenant}
   {{- if eq .Values.mode "volume-mounts" }}
-  - {name: all-gpus, mountPath: /var/run/nvidia-container-devices/all}
+  {{- range .Values.gpus }}
+  - {name: device-list, mountPath: /var/run/nvidia-container-devices/{{ . }}}
+  {{- end }}
   {{- end }}
   {{- with .Values.extraVolumeMounts }}
   {{- toYaml . | nindent 2 }}

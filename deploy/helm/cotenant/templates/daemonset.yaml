@@ -58,7 +58,7 @@ spec:
             - cotenantd
             - --config=/etc/cotenant/cotenant.conf
             {{- if .Values.metrics.enabled }}
-            - --metrics-listen=0.0.0.0:{{ .Values.metrics.port }}
+            - --metrics-listen=:{{ .Values.metrics.port }}
           ports:
             - {name: metrics, containerPort: {{ .Values.metrics.port }}}
             {{- end }}
@@ -81,6 +81,7 @@ spec:
             - {{ printf "--host-runtime-dir=%s" .Values.hostPaths.runtime | quote }}
             {{- if eq .Values.mode "cdi" }}
             - --cdi-dir=/cdi
+            - --cdi-gpu-kind={{ .Values.cdiGpuKind }}
             {{- end }}
             {{- if .Values.nvshare }}
             - --nvshare
@@ -105,7 +106,7 @@ spec:
         - name: cdi
           {{ include "cotenant.hostFolder" .Values.hostPaths.cdi }}
         {{- else if eq .Values.mode "volume-mounts" }}
-        - name: all-gpus
+        - name: device-list
           hostPath: {path: /dev/null}
         {{- end }}
         {{- with .Values.extraVolumes }}

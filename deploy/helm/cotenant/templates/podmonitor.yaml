@@ -12,6 +12,6 @@ spec:
       {{- include "cotenant.selector" . | nindent 6 }}
   podMetricsEndpoints:
     - port: metrics
-      # The labels job, pod and namespace are the tenant's, not the daemon's.
+      # The labels pod and namespace are the tenant's, not the daemon's.
       honorLabels: true
 {{- end }}
