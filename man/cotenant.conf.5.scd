@@ -30,8 +30,8 @@ Sizes and durations are written as in *cotenant*(1).
 	What is kept free on each GPU for foreign programs. Default: none.
 
 *host-memory* = auto|_SIZE_
-	The most RAM for all tenants' copies and spills. It changes at a restart,
-	not at a reload. Default: auto, what the machine can spare.
+	The most RAM for all tenants' copies and spills.
+	Default: auto, what the machine can spare.
 
 *swap-dir* = auto|_DIR_
 	Where the rest goes, for jobs that name no folder. An absolute path.

@@ -33,6 +33,9 @@ static bool make_safe(struct wire_message *message)
     case WIRE_WELCOME:
         TERMINATE(message->as.welcome.swap_dir);
         return true;
+    case WIRE_TERMS:
+        TERMINATE(message->as.ruling.notice);
+        return true;
     case WIRE_QUERY:
         TERMINATE(message->as.query.job_id);
         return true;

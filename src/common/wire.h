@@ -64,6 +64,7 @@ enum wire_priority {
     WIRE_LOW = -1,
     WIRE_NORMAL,
     WIRE_HIGH,
+    WIRE_NORMAL_BY_CHOICE = 1 << 16, /* a zero that a job asks for would get its user's default */
 };
 
 /* A size, or a part of each card. At most one member is above zero. */
@@ -72,7 +73,10 @@ struct wire_limit {
     uint64_t millionths;
 };
 
-/* The tenant keeps the latest for its next hello, since the daemon stores nothing. */
+/*
+ * What a job asks for, with zeros for its user's defaults. The tenant keeps the latest for its next
+ * hello, since the daemon stores nothing.
+ */
 struct wire_terms {
     int32_t priority;
     uint32_t share;           /* zero means 1 */
@@ -80,6 +84,13 @@ struct wire_terms {
     uint32_t revision;        /* zero from the environment; within a job, the highest counts */
     struct wire_limit memory; /* zero: the card */
     uint64_t park_after;      /* nanoseconds; zero: never */
+};
+
+/* The payload of WIRE_TERMS. */
+struct wire_ruling {
+    struct wire_terms terms;
+    struct wire_limit allowed;   /* the limit under its user's rules; zero: that of `terms` */
+    char notice[WIRE_TEXT_SIZE]; /* for the user, when a ceiling has newly cut the terms */
 };
 
 /* Off at the start of each connection. */
@@ -105,6 +116,8 @@ struct wire_hello {
     uint32_t abilities;
     uint64_t placement; /* the `key` of its wire_place; zero if it is not placed */
     char pod[WIRE_NAME_SIZE], pod_namespace[WIRE_NAME_SIZE]; /* empty outside Kubernetes */
+    uint32_t managed; /* when it reconnects: that of its first welcome, which it still goes by */
+    uint32_t unused;
 };
 
 enum wire_ability {
@@ -115,6 +128,8 @@ enum wire_ability {
 struct wire_welcome {
     uint32_t managed; /* a bit for each GPU; the tenant leaves the others to the driver */
     char swap_dir[WIRE_PATH_SIZE]; /* for a tenant that names none; may be empty */
+    uint32_t unused;
+    struct wire_limit allowed; /* as in wire_ruling; here, so that it holds from the first call */
 };
 
 /*
@@ -349,7 +364,7 @@ union wire_payload {
     struct wire_verdict verdict;
     struct wire_order order;
     struct wire_figures figures;
-    struct wire_terms terms;
+    struct wire_ruling ruling;
     struct wire_pace pace;
     struct wire_watch watch;
     struct wire_query query;

@@ -142,9 +142,7 @@ static bool take_signals(void)
 const char *daemon_run(struct daemon_options *options, int tenant_fd, int control_fd)
 {
     static const char failure[] = "cannot run the event loop: out of memory or descriptors";
-    uint64_t host_memory = options->config.values.host_memory;
-    struct policy_settings settings = {.host_budget = host_memory ? host_memory : UINT64_MAX,
-                                       .restarted = options->restarted};
+    struct policy_settings settings = {.restarted = options->restarted};
     exit_when_unused = options->exit_when_unused;
     daemon_events = create_events();
     daemon_policy = policy_create(&tenant_outlet, &settings, gpus_count(), clock_now());

@@ -2,7 +2,6 @@
 
 #include "common/terms.h"
 #include "daemon/daemon.h"
-#include "daemon/rules.h"
 #include "daemon/wishes.h"
 
 #include <string.h>
@@ -16,7 +15,7 @@ static void tell_policy(const struct tenant *tenant)
 /* A hello may hold anything. */
 static struct wire_terms bounded(struct wire_terms terms)
 {
-    if (terms.priority != RULES_NORMAL_BY_CHOICE)
+    if (terms.priority != WIRE_NORMAL_BY_CHOICE)
         terms.priority = (terms.priority > WIRE_NORMAL) - (terms.priority < WIRE_NORMAL);
     terms.share = (uint32_t)min_u64(terms.share, TERMS_LARGEST_SHARE);
     terms.paused = (uint32_t)min_u64(terms.paused, JOB_PAUSED_WHOLE);
@@ -80,7 +79,6 @@ const struct wire_terms *job_remembered(uint64_t identity, const char *job_id)
 void job_note_departure(const struct tenant *tenant)
 {
     struct wire_terms wishes = wishes_of(tenant);
-    wishes_forget(tenant);
     if (!wishes.revision || !tenant->has_own_job_id)
         return;
     uint64_t identity = peer_identity(&tenant->client->peer);

@@ -35,6 +35,7 @@ const char *reload_apply(struct config_file *file, uint32_t gpus)
     config_adopt(file, gpus);
     const struct config_values *values = config_values();
     policy_set_turn(daemon_policy, values->turn);
+    policy_set_host_budget(daemon_policy, values->host_memory ? values->host_memory : UINT64_MAX);
     policy_set_rebalancing(daemon_policy, values->rebalance);
     reserve_choose(values->reserve);
     sample_take(sample_all());
@@ -51,8 +52,6 @@ static const char *reload(void)
     if (refusal)
         return refusal;
     refusal = reload_check(&file, &gpus);
-    if (!refusal && file.values.host_memory != config_values()->host_memory)
-        log_warn("host-memory changes when the daemon is restarted");
     if (!refusal)
         return reload_apply(&file, gpus);
     config_file_free(&file);

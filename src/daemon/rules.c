@@ -74,7 +74,7 @@ struct wire_terms rules_apply(struct wire_terms wishes, uid_t uid, uint32_t gpus
              describe_memory(most.memory).text);
     }
 
-    if (wishes.priority == RULES_NORMAL_BY_CHOICE)
+    if (wishes.priority == WIRE_NORMAL_BY_CHOICE)
         terms.priority = WIRE_NORMAL;
     else if (!wishes.priority)
         terms.priority = rules.defaults.priority;

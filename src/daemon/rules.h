@@ -5,9 +5,6 @@
 
 #include <sys/types.h>
 
-/* In wishes, a zero asks for the default. So a priority of normal that was asked for is this. */
-#define RULES_NORMAL_BY_CHOICE (1 << 16)
-
 struct rules_cut {
     char text[WIRE_TEXT_SIZE]; /* the ceilings that were passed, for the user; empty if none */
 };

@@ -30,12 +30,18 @@ uint32_t sample_readable(void)
     return readable;
 }
 
-unsigned sample_find(const uint8_t *uuid)
+unsigned sample_find_any(const uint8_t *uuid)
 {
-    for (EACH_GPU(gpu, readable & config_gpus()))
+    for (EACH_GPU(gpu, readable))
         if (memcmp(gpus_device(gpu)->uuid, uuid, WIRE_UUID_SIZE) == 0)
             return gpu;
     return MAX_GPUS;
+}
+
+unsigned sample_find(const uint8_t *uuid)
+{
+    unsigned gpu = sample_find_any(uuid);
+    return config_gpus() >> gpu & 1 ? gpu : MAX_GPUS;
 }
 
 const struct gpus_memory *sample_memory(unsigned gpu)

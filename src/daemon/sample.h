@@ -9,6 +9,8 @@ uint32_t sample_readable(void);
 
 /* The GPU with that UUID, if it is readable and configured to be managed, or MAX_GPUS. */
 unsigned sample_find(const uint8_t *uuid);
+/* The same, whatever is configured. */
+unsigned sample_find_any(const uint8_t *uuid);
 
 /* Also takes the reports that tenants have sent meanwhile. */
 void sample_take(uint32_t gpus);

@@ -137,7 +137,7 @@ const char *set_job(const json_t *fields, const struct tenant *member)
         return "a share is a whole number from 1 to 1000";
 
     asked.share = (uint32_t)weight;
-    asked.priority = priority && level == WIRE_NORMAL ? RULES_NORMAL_BY_CHOICE : level;
+    asked.priority = priority && level == WIRE_NORMAL ? WIRE_NORMAL_BY_CHOICE : level;
     refusal = check_ceilings(asked, json_is_null(bytes), member);
     if (refusal)
         return refusal;

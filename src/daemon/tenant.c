@@ -2,6 +2,7 @@
 
 #include "common/host_memory.h"
 #include "common/log.h"
+#include "common/terms.h"
 #include "common/units.h"
 #include "daemon/config.h"
 #include "daemon/control.h"
@@ -107,11 +108,6 @@ static void send_pace(void *owner, bool on)
     tenant_send_message(((const struct tenant *)owner)->client, WIRE_PACE, &pace, sizeof(pace));
 }
 
-void tenant_send_terms(const struct tenant *tenant)
-{
-    tenant_send_message(tenant->client, WIRE_TERMS, &tenant->terms, sizeof(tenant->terms));
-}
-
 void tenant_send_watch(struct tenant *tenant, struct wire_watch watch)
 {
     tenant->watch = watch;
@@ -171,7 +167,9 @@ static uint32_t match_gpus(struct tenant *tenant, const struct wire_hello *hello
 {
     uint32_t managed = 0;
     for (uint8_t ordinal = 0; ordinal < hello->gpu_count; ordinal++) {
-        unsigned gpu = sample_find(hello->uuids[ordinal]);
+        /* One that shares a GPU cannot stop, though the configuration now leaves it out. */
+        bool shares = hello->managed >> ordinal & 1;
+        unsigned gpu = (shares ? sample_find_any : sample_find)(hello->uuids[ordinal]);
         if (gpu == MAX_GPUS || (tenant->gpus >> gpu & 1))
             continue;
         tenant->gpus |= 1U << gpu;
@@ -210,7 +208,7 @@ static void join_sharers(struct tenant *tenant)
             policy_join_gangs(daemon_policy, tenant->books, other->books);
 }
 
-static void send_welcome(struct client *client, uint32_t managed)
+static void send_welcome(struct tenant *tenant, uint32_t managed, struct wire_terms wishes)
 {
     struct wire_welcome welcome = {.managed = managed};
     const char *swap_dir = config_swap_dir();
@@ -220,8 +218,12 @@ static void send_welcome(struct client *client, uint32_t managed)
         length = 0;
     }
     memcpy(welcome.swap_dir, swap_dir, length);
-    tenant_send_message(client, WIRE_WELCOME, &welcome,
-                        offsetof(struct wire_welcome, swap_dir) + length);
+    welcome.allowed = rules_apply(wishes, tenant->client->peer.uid, tenant->gpus, NULL).memory;
+    tenant->told_memory = welcome.allowed;
+    tenant_send_message(tenant->client, WIRE_WELCOME, &welcome,
+                        terms_is_limit(welcome.allowed)
+                            ? sizeof(welcome)
+                            : offsetof(struct wire_welcome, swap_dir) + length);
 }
 
 static void greet(struct client *client, const struct wire_hello *hello)
@@ -253,7 +255,7 @@ static void greet(struct client *client, const struct wire_hello *hello)
     client->state = tenant;
     TAILQ_INSERT_TAIL(&tenants, tenant, link);
     client_introduce(client);
-    send_welcome(client, managed);
+    send_welcome(tenant, managed, hello->terms);
     job_admit(tenant, &hello->terms);
     join_sharers(tenant);
     profile_note_arrival(tenant);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/client.h"
+#include "daemon/rules.h"
 #include "policy/policy.h"
 
 struct tenant {
@@ -14,7 +15,10 @@ struct tenant {
     bool has_own_job_id; /* else it is made from a number that may be used again */
     char pod[WIRE_NAME_SIZE], pod_namespace[WIRE_NAME_SIZE]; /* valid UTF-8; empty outside a pod */
     uint64_t job_number;                                     /* equal within a job */
-    struct wire_terms terms;
+    struct wire_terms terms;                                 /* what it gets */
+    struct wire_terms wishes;                                /* what it asked for: see wishes.h */
+    struct rules_cut cut, told_cut;
+    struct wire_limit told_memory;
     uint32_t abilities;
     uint32_t gpus;              /* the ledgers that it sees */
     uint8_t ordinals[MAX_GPUS]; /* its own number for each of those */
@@ -43,7 +47,6 @@ bool tenant_same_job(const struct tenant *a, const struct tenant *b);
 
 void tenant_send_message(struct client *client, enum wire_type type, const void *payload,
                          size_t size);
-void tenant_send_terms(const struct tenant *tenant);
 void tenant_send_watch(struct tenant *tenant, struct wire_watch watch);
 
 /* All that its program has allocated on the GPU. */

@@ -14,6 +14,3 @@ void wishes_set(struct tenant *tenant, struct wire_terms wishes);
 
 /* Sends it its terms, if `always` or if the rules have changed what it must know. */
 void wishes_answer(struct tenant *tenant, bool always);
-
-/* Before a tenant is freed. */
-void wishes_forget(const struct tenant *tenant);

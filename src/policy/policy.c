@@ -55,6 +55,11 @@ void policy_set_turn(struct policy *policy, uint64_t turn)
     policy->settings.turn = turn;
 }
 
+void policy_set_host_budget(struct policy *policy, uint64_t bytes)
+{
+    policy->settings.host_budget = bytes;
+}
+
 uint64_t policy_turn(const struct policy *policy)
 {
     return policy->settings.turn;

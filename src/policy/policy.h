@@ -58,6 +58,8 @@ bool policy_is_reconnecting(const struct policy *policy);
 
 void policy_set_turn(struct policy *policy, uint64_t turn);
 uint64_t policy_turn(const struct policy *policy);
+/* A lower one frees nothing by itself: it bounds what is taken from then on. */
+void policy_set_host_budget(struct policy *policy, uint64_t bytes);
 /* Kept free for foreign programs. It lowers the limit and all grants, but moves nobody. */
 void policy_set_reserve(struct policy *policy, unsigned gpu, uint64_t bytes);
 

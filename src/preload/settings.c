@@ -105,6 +105,14 @@ static const char *parse_size(const char *text, uint64_t *bytes)
     return units_parse_size(text, 0, bytes);
 }
 
+static const char *parse_priority(const char *text, int32_t *priority)
+{
+    const char *refusal = terms_parse_priority(text, priority);
+    if (!refusal && *priority == WIRE_NORMAL)
+        *priority = WIRE_NORMAL_BY_CHOICE;
+    return refusal;
+}
+
 #define READ(name, setting, parse)                                                             \
     do {                                                                                       \
         __auto_type value = (setting);                                                         \
@@ -125,7 +133,7 @@ void settings_read(void)
 
     settings.host_memory = UINT64_MAX;
     READ("COTENANT_HOST_MEMORY", settings.host_memory, parse_size);
-    READ("COTENANT_PRIORITY", settings.hello.terms.priority, terms_parse_priority);
+    READ("COTENANT_PRIORITY", settings.hello.terms.priority, parse_priority);
     READ("COTENANT_SHARE", settings.hello.terms.share, terms_parse_share);
     READ("COTENANT_PARK_AFTER", settings.hello.terms.park_after, units_parse_duration);
     READ("COTENANT_MEMORY", settings.hello.terms.memory, terms_parse_memory);

@@ -14,6 +14,8 @@ static void check_safe(const struct wire_message *message)
         HOLDS(TERMINATED(as->report.detail));
     if (message->type == WIRE_WELCOME)
         HOLDS(TERMINATED(as->welcome.swap_dir));
+    if (message->type == WIRE_TERMS)
+        HOLDS(TERMINATED(as->ruling.notice));
     if (message->type == WIRE_QUERY)
         HOLDS(TERMINATED(as->query.job_id));
     if (message->type == WIRE_PLACE)

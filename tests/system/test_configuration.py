@@ -8,6 +8,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 
 import pytest
 from harness import DAEMON, LIBRARY, MIB, OUT_OF_MEMORY, ROOT
@@ -277,6 +278,35 @@ def test_defaults_and_ceilings(machine, serve):
     assert machine.workload().ask("meminfo")["total"] == CARD
 
 
+def test_a_ceiling_holds_from_the_first_call_and_is_explained(machine, serve):
+    daemon = serve(machine, "max-memory = 64M\nmax-share = 2\ndefault-priority = low")
+    first_call = (
+        "from ctypes import *; cuda = CDLL('libcuda.so.1'); total = c_size_t(); cuda.cuInit(0);"
+        "cuda.cuDeviceTotalMem_v2(byref(total), 0); print(total.value)"
+    )
+    child = machine.run(sys.executable, "-S", "-c", first_call, cotenant=True)
+    assert (int(child.stdout), child.stderr) == (64 * MIB, "")
+
+    tenant = machine.workload(options=["--memory", "100M", "--share", 3, "--priority", "normal"])
+    assert terms(machine, tenant.pid) == (64, "normal", 2)
+    assert tenant.child.stderr.endswith("at most memory 64 MiB, share 2\n")
+    daemon.reload("max-memory = 32M")
+    tenant.ask("meminfo")
+    assert tenant.child.stderr.endswith("at most memory 32 MiB\n")
+
+
+def test_a_new_daemon_with_other_settings(simulate, serve):
+    machine = simulate(gpus=2)
+    serve(machine, "max-memory = 64M")
+    tenant = machine.workload(options=["--memory", "200M"])
+    machine.end_daemon()
+    machine.start_daemon("--gpus", 1)
+    machine.wait_until(lambda: machine.status()["tenants"], "its return")
+    assert tenant.ask("meminfo")["total"] == 200 * MIB
+    tenant.hold(100 * MIB)
+    assert machine.tenant(tenant.pid)["resident_bytes"] >= 100 * MIB
+
+
 def test_park_after(machine):
     configure(machine, "park-after = 50ms")
     patient = machine.workload(options=["--park-after", "1h"])
@@ -288,7 +318,7 @@ def test_park_after(machine):
 
 
 def test_host_memory_and_swap_folder(machine, serve, swap_dir):
-    serve(machine, f"host-memory = 8M\nswap-dir = {swap_dir}")
+    serve(machine, "").reload(f"host-memory = 8M\nswap-dir = {swap_dir}")
     tenant = machine.workload()
     tenant.hold(32 * MIB)
     machine.evict(tenant.pid)

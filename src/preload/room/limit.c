@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/terms.h"
 #include "preload/device.h"
+#include "preload/gate.h"
 #include "preload/room/state.h"
 #include "preload/thread.h"
 
@@ -14,13 +15,14 @@
 
 static _Atomic uint64_t limits[MAX_GPUS];
 
-void room_take_terms(const struct wire_terms *terms)
+void room_take_limit(struct wire_limit allowed)
 {
-    room.terms = *terms;
+    struct wire_limit memory = terms_is_limit(allowed) ? allowed : room.terms.memory;
     for (int gpu = 0; gpu < device_count; gpu++)
-        limits[gpu] = terms_is_limit(terms->memory) && devices[gpu].managed
-                          ? max_u64(terms_memory_bytes(terms->memory, devices[gpu].total), 1)
+        limits[gpu] = terms_is_limit(memory) && devices[gpu].managed
+                          ? max_u64(terms_memory_bytes(memory, devices[gpu].total), 1)
                           : 0;
+    room_attend(GATE_SPILLING, room_spills_by_choice());
 }
 
 uint64_t limit_bytes(int gpu)

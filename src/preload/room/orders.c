@@ -20,7 +20,7 @@ void room_init(const struct wire_terms *terms)
 {
     for (uint8_t gpu = 0; gpu < MAX_GPUS; gpu++)
         room.seats[gpu] = gpu;
-    room_take_terms(terms);
+    room.terms = *terms;
     thread_init_condition(&room.for_program);
     thread_init_condition(&room.for_agent);
 }
@@ -61,8 +61,8 @@ static void take_message(const struct wire_message *message)
         pthread_cond_broadcast(&room.for_program);
         break;
     case WIRE_TERMS:
-        room_take_terms(&message->as.terms);
-        room_attend(GATE_SPILLING, room_spills_by_choice());
+        room.terms = message->as.ruling.terms;
+        room_take_limit(message->as.ruling.allowed);
         pthread_cond_signal(&room.for_agent);
         break;
     case WIRE_PACE:
@@ -79,6 +79,8 @@ static void take_message(const struct wire_message *message)
 
 static void listen_to_daemon(unsigned connection, const struct wire_message *message)
 {
+    if (message && message->type == WIRE_TERMS && message->as.ruling.notice[0])
+        log_warn("this job gets less than it asked for: %s", message->as.ruling.notice);
     room_lock();
     if (connection == room.connection && message) {
         struct wire_message own;
@@ -91,9 +93,10 @@ static void listen_to_daemon(unsigned connection, const struct wire_message *mes
     room_unlock();
 }
 
-bool room_attach(void)
+bool room_attach(const struct wire_welcome *welcome)
 {
     room_lock();
+    room_take_limit(welcome->allowed);
     bool listening = room.connected = link_listen(listen_to_daemon, room.connection);
     for (int gpu = 0; gpu < device_count; gpu++)
         room.books.gpus[gpu].granted = 0;

@@ -8,7 +8,7 @@
 void room_init(const struct wire_terms *terms);
 
 /* Takes over the connection that link_open made, and tells the daemon everything. */
-bool room_attach(void);
+bool room_attach(const struct wire_welcome *welcome);
 
 enum room_task_kind {
     ROOM_ORDER,

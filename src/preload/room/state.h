@@ -64,7 +64,7 @@ void room_new_ask(void);
 void room_lose_daemon(void);
 void room_attend(unsigned reason, bool on);
 void room_take_watch(struct wire_watch watch);
-void room_take_terms(const struct wire_terms *terms);
+void room_take_limit(struct wire_limit allowed);
 bool room_spills_by_choice(void);
 bool room_seeks_approval(void);
 uint64_t room_needed(int gpu);

@@ -232,7 +232,7 @@ static void reconnect(struct agent *agent)
     struct wire_welcome welcome;
     settings.hello.terms = room_terms();
     bool may_start = room_mood().needs_daemon;
-    if (link_open(&settings.hello, may_start, &welcome, error) && room_attach()) {
+    if (link_open(&settings.hello, may_start, &welcome, error) && room_attach(&welcome)) {
         log_info("found a daemon again");
         agent->refused_since = agent->alone_since = 0;
     } else if (may_start) {

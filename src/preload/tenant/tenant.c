@@ -58,6 +58,7 @@ static const char *join(char error[LINK_ERROR_SIZE])
     if (!link_open(hello, true, &welcome, error))
         return error;
     settings_take_welcome(&welcome);
+    hello->managed = welcome.managed;
     for (int gpu = 0; gpu < device_count; gpu++) {
         devices[gpu].managed = devices[gpu].mappable && (welcome.managed >> gpu & 1);
         if (!devices[gpu].managed)
@@ -68,7 +69,7 @@ static const char *join(char error[LINK_ERROR_SIZE])
     gate_init();
     room_init(&hello->terms);
     survey_init();
-    return room_attach() && agent_start() ? NULL : "cannot start a thread";
+    return room_attach(&welcome) && agent_start() ? NULL : "cannot start a thread";
 }
 
 static void start(void)

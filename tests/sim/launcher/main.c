@@ -180,6 +180,7 @@ static int run_in(const char *folder, const struct options *options)
     snprintf(runtime, sizeof(runtime), "%s/run", folder);
     if (!machine_create(machine, &options->machine) || mkdir(runtime, 0755) != 0 ||
         setenv(MACHINE_VARIABLE, machine, 1) != 0 ||
+        setenv("COTENANT_CONFIG", "/dev/null", 0) != 0 ||
         setenv("COTENANT_RUNTIME_DIR", runtime, 1) != 0) {
         log_error("cannot set up %s: %s", folder, strerror(errno));
         return 1;
