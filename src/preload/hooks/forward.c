@@ -120,7 +120,7 @@ static bool is_hooked(enum entry entry)
         entry == ENTRY_cuDeviceGetByPCIBusId)
         return true;
     if (entry == ENTRY_cuDeviceTotalMem_v2 && !secure_getenv("COTENANT_MEMORY"))
-        return tenant_mode == TENANT_SHARING;
+        return tenant_mode != TENANT_UNSHARED;
     return tenant_shares();
 }
 

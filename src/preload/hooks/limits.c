@@ -2,6 +2,8 @@
 #include "preload/device.h"
 #include "preload/hooks/hooks.h"
 #include "preload/memory/tally.h"
+#include "preload/nvml/sight.h"
+#include "preload/tenant/tenant.h"
 
 CUresult hook_cuMemGetInfo_v2(size_t *free, size_t *total)
 {
@@ -20,6 +22,13 @@ CUresult hook_cuMemGetInfo_v2(size_t *free, size_t *total)
 CUresult hook_cuDeviceTotalMem_v2(size_t *total, CUdevice gpu)
 {
     CUresult result = DRIVER(cuDeviceTotalMem_v2)(total, gpu);
+    /* Frameworks ask before they make a context, and keep the answer. A ceiling must show in it. */
+    if (!result && tenant_mode != TENANT_SHARING) {
+        CUuuid uuid;
+        uint64_t limit = DRIVER(cuDeviceGetUuid_v2)(&uuid, gpu) ? 0 : sight_limit(uuid.bytes);
+        *total = limit ? limit : *total;
+        return result;
+    }
     if (result || !device_is_managed(gpu) || !limit_bytes(gpu))
         return result;
     limit_refresh(); /* the job's limit may have changed since its environment was made */

@@ -17,6 +17,7 @@
 
 static struct wire_query job;
 static bool has_job;
+static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 static void read_job(void)
 {
@@ -25,7 +26,6 @@ static void read_job(void)
 
 bool sight_is_in_job(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, read_job);
     return has_job || tenant_mode == TENANT_SHARING;
 }
@@ -86,4 +86,11 @@ bool sight_apply(struct sight_card *card)
     card->used = min_u64(sight.used, taken);
     card->reserved = taken - card->used;
     return true;
+}
+
+uint64_t sight_limit(const void *uuid)
+{
+    struct wire_sight sight;
+    pthread_once(&once, read_job);
+    return ask_daemon(uuid, &sight) && sight.managed && sight.limited ? sight.total : 0;
 }

@@ -19,3 +19,6 @@ bool sight_is_in_job(void);
  * False if the driver's figures stand.
  */
 bool sight_apply(struct sight_card *card);
+
+/* The limit that the daemon would give this process on that GPU. Zero for none, or no daemon. */
+uint64_t sight_limit(const void *uuid);
