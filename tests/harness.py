@@ -178,8 +178,8 @@ class Child:
     def end(self) -> None:
         """SIGTERM comes first, so that a program can say where it hangs."""
         for number, patience in (signal.SIGTERM, 2.0), (signal.SIGKILL, 20.0):
+            self.signal(signal.SIGCONT)  # first: during an exit it would hang LeakSanitizer
             self.signal(number)
-            self.signal(signal.SIGCONT)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self.wait(patience)
                 return

@@ -13,7 +13,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define INNER_LIBRARY "/usr/lib/cotenant/" PATH_LIBRARY_NAME
 #define INNER_SWAP_DIR "/var/lib/cotenant/swap"
 #define SWAP_VARIABLE "COTENANT_SWAP_DIR"
 #define PLAIN_SIGNS "%+,-./=@_~"
@@ -136,8 +135,8 @@ static bool serve_folder(char *tenant_dir)
 static bool export_variables(const struct container *container)
 {
     clearenv();
-    bool good =
-        job_export("LD_PRELOAD", INNER_LIBRARY) && job_export(RUNTIME_VARIABLE, RUNTIME_SYSTEM_DIR);
+    bool good = job_export("LD_PRELOAD", PATH_LIBRARY_IN_CONTAINER) &&
+                job_export(RUNTIME_VARIABLE, RUNTIME_SYSTEM_DIR);
     for (size_t i = 0; good && i < container->setting_count; i++)
         good = job_export(container->settings[i].variable, container->settings[i].value);
     return good && growth_export();
@@ -146,8 +145,8 @@ static bool export_variables(const struct container *container)
 /* A socket works on a read-only mount, and there root in one container cannot replace it. */
 static void print(const struct container *container)
 {
-    printf("-v %s:" INNER_LIBRARY ":ro -v %s:" RUNTIME_SYSTEM_DIR "/tenant:ro", container->library,
-           container->tenant_dir);
+    printf("-v %s:" PATH_LIBRARY_IN_CONTAINER ":ro -v %s:" RUNTIME_SYSTEM_DIR "/tenant:ro",
+           container->library, container->tenant_dir);
     if (container->swap_dir[0])
         printf(" -v %s:" INNER_SWAP_DIR, container->swap_dir);
     for (char **entry = environ; *entry; entry++)

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #define PATH_LIBRARY_NAME "libcotenant.so"
+#define PATH_LIBRARY_IN_CONTAINER "/usr/lib/cotenant/" PATH_LIBRARY_NAME
 #define PATH_NVSHARE_LIBRARY_NAME "libnvshare.so"
 
 /* Each of these sets errno when it fails. */

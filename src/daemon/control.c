@@ -16,7 +16,6 @@
 
 #define VERSION 1
 #define LONGEST_REQUEST 4096
-#define PROBE_WAIT (100 * MILLISECOND)
 #define RECONNECT_WAIT SECOND
 
 /* A request whose reply has to wait. */

@@ -5,13 +5,13 @@
 #include "daemon/metrics_page.h"
 #include "daemon/metrics_server.h"
 #include "daemon/sample.h"
+#include "daemon/status.h"
 
 #include <event2/buffer.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define MOST_SCRAPES 16
-#define PROBE_WAIT (100 * MILLISECOND)
 #define PROBE_POLL (2 * MILLISECOND)
 /* Between snapshots; and as a multiple of the time that the last one took, up to a bound. */
 #define LEAST_REST (100 * MILLISECOND)

@@ -7,7 +7,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define CONTAINER_LIBRARY "/usr/lib/cotenant/" PATH_LIBRARY_NAME
 /* For a pod that names nvshare's library in an LD_PRELOAD of its own. */
 #define NVSHARE_LIBRARY "/usr/lib/nvshare/libnvshare.so"
 
@@ -54,9 +53,9 @@ static void add_cdi_device(struct grant *grant, const char *name)
 static void add_runtime(struct grant *grant, const struct node_options *options)
 {
     snprintf(grant->tenant_dir, sizeof(grant->tenant_dir), "%s/tenant", options->host_runtime_dir);
-    add_variable(grant, "LD_PRELOAD", CONTAINER_LIBRARY);
+    add_variable(grant, "LD_PRELOAD", PATH_LIBRARY_IN_CONTAINER);
     add_variable(grant, RUNTIME_VARIABLE, RUNTIME_SYSTEM_DIR);
-    add_mount(grant, CONTAINER_LIBRARY, options->host_library);
+    add_mount(grant, PATH_LIBRARY_IN_CONTAINER, options->host_library);
     add_mount(grant, RUNTIME_SYSTEM_DIR "/tenant", grant->tenant_dir);
 }
 

@@ -1,5 +1,6 @@
 #include "machine.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
@@ -15,7 +16,8 @@
 struct account {
     _Atomic uint64_t serial;
     _Atomic uint64_t owner; /* for shared memory, the serial of its maker's account */
-    _Atomic int pid;
+    _Atomic int pid;        /* in its own pid namespace */
+    _Atomic uint64_t pid_namespace;
     _Atomic uint64_t bytes[MAX_GPUS];
 };
 
@@ -127,6 +129,42 @@ static bool pin(struct machine_account *account, int fd)
     return true;
 }
 
+static uint64_t pid_namespace_of(const char *process)
+{
+    char path[NAME_MAX + 16];
+    struct stat status;
+    snprintf(path, sizeof(path), "/proc/%s/ns/pid", process);
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+static int innermost_pid(const char *process)
+{
+    char line[NAME_MAX + 16];
+    snprintf(line, sizeof(line), "/proc/%s/status", process);
+    FILE *status = fopen(line, "re");
+    int pid = 0;
+    while (status && !pid && fgets(line, sizeof(line), status))
+        if (strncmp(line, "NSpid:\t", strlen("NSpid:\t")) == 0)
+            pid = (int)strtol(strrchr(line, '\t'), NULL, 10);
+    if (status)
+        fclose(status);
+    return pid;
+}
+
+/* The driver lists a container's process by the pid that it has outside. */
+static int outer_pid(const struct account *row)
+{
+    DIR *processes = row->pid_namespace == pid_namespace_of("self") ? NULL : opendir("/proc");
+    int pid = 0;
+    for (const struct dirent *entry; processes && !pid && (entry = readdir(processes));)
+        if (pid_namespace_of(entry->d_name) == row->pid_namespace &&
+            innermost_pid(entry->d_name) == row->pid)
+            pid = (int)strtol(entry->d_name, NULL, 10);
+    if (processes)
+        closedir(processes);
+    return pid ? pid : row->pid;
+}
+
 bool machine_open_account(struct machine_account *account)
 {
     int fd = open_file();
@@ -138,6 +176,7 @@ bool machine_open_account(struct machine_account *account)
             row->bytes[gpu] = 0;
         row->owner = 0;
         row->pid = getpid();
+        row->pid_namespace = pid_namespace_of("self");
         row->serial = account->serial = ++machine->serials;
         account->index = index;
         uint32_t count = machine->account_count;
@@ -266,7 +305,7 @@ size_t machine_processes(unsigned gpu, struct machine_process *processes)
         const struct account *row = &machine->accounts[index];
         if (row->owner || !is_open(fd, index))
             continue;
-        struct machine_process process = {row->pid, row->bytes[gpu]};
+        struct machine_process process = {outer_pid(row), row->bytes[gpu]};
         for (uint32_t other = 0; other < machine->account_count; other++)
             if (machine->accounts[other].owner == row->serial && is_open(fd, other))
                 process.bytes += machine->accounts[other].bytes[gpu];

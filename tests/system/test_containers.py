@@ -78,6 +78,8 @@ def test_two_containers_are_told_apart_and_outlive_the_daemon(machine):
     for tenant, size in sizes.items():
         tenant.hold(size)
     check_ledger(machine, sizes)
+    for tenant in tenants:
+        machine.wait_until(lambda t=tenant: machine.tenant(t.pid)["overhead_bytes"], "its overhead")
 
     machine.end_daemon(signal.SIGKILL)
     tenants[1].ask("verify")

@@ -212,6 +212,8 @@ def test_one_process_may_pass_the_card(simulate):
     limited = preloaded(machine, NVSHARE_ENABLE_SINGLE_OVERSUB=1, COTENANT_MEMORY="64M")
     limited.ask("alloc", 80 * MIB, status=OUT_OF_MEMORY)
     tenant = preloaded(machine, NVSHARE_ENABLE_SINGLE_OVERSUB="")
+    figures = tenant.ask("meminfo")
+    assert 64 * MIB < figures["free"] < figures["total"] <= 128 * MIB
     tenant.hold(160 * MIB)
     assert machine.tenant(tenant.pid)["spilled_bytes"] > 0
     finish(tenant)

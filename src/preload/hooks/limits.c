@@ -3,7 +3,14 @@
 #include "preload/hooks/hooks.h"
 #include "preload/memory/tally.h"
 #include "preload/nvml/sight.h"
+#include "preload/settings.h"
 #include "preload/tenant/tenant.h"
+
+/* A framework takes what it is told of, so one that may oversubscribe is told only of the card. */
+static uint64_t untold_bytes(int gpu)
+{
+    return settings.oversubscribes ? less_u64(limit_bytes(gpu), devices[gpu].total) : 0;
+}
 
 CUresult hook_cuMemGetInfo_v2(size_t *free, size_t *total)
 {
@@ -13,9 +20,9 @@ CUresult hook_cuMemGetInfo_v2(size_t *free, size_t *total)
         return result;
     uint64_t bytes;
     if (limit_free_memory(gpu, &bytes) && free)
-        *free = bytes;
+        *free = less_u64(bytes, untold_bytes(gpu));
     if ((bytes = limit_bytes(gpu)) && total)
-        *total = bytes;
+        *total = bytes - untold_bytes(gpu);
     return result;
 }
 
@@ -32,7 +39,7 @@ CUresult hook_cuDeviceTotalMem_v2(size_t *total, CUdevice gpu)
     if (result || !device_is_managed(gpu) || !limit_bytes(gpu))
         return result;
     limit_refresh(); /* the job's limit may have changed since its environment was made */
-    *total = limit_largest_request(gpu);
+    *total = limit_largest_request(gpu) - untold_bytes(gpu);
     return result;
 }
 
