@@ -83,5 +83,8 @@ int pause_main(int argc, char **argv)
 
 int resume_main(int argc, char **argv)
 {
-    return ask("resume", "Lets a paused tenant run again.\v" WHO_HELP, argc, argv);
+    return ask("resume",
+               "Lets a paused tenant run again. A parked one needs no command: its next CUDA call "
+               "wakes it.\v" WHO_HELP,
+               argc, argv);
 }

@@ -84,6 +84,15 @@ static json_t *waited_for(const struct tenant *tenant)
     return list;
 }
 
+static json_t *describe_reason(const struct tenant *tenant, const char *reason)
+{
+    if (!(tenant->report.flags & WIRE_MOVING))
+        return utf8_json(reason);
+    char text[2 * WIRE_TEXT_SIZE];
+    snprintf(text, sizeof(text), "it is being moved%s%s", reason ? "; " : "", reason ? reason : "");
+    return utf8_json(text);
+}
+
 static json_t *describe_tenant(const struct tenant *tenant)
 {
     static const char *const states[] = {
@@ -98,13 +107,13 @@ static json_t *describe_tenant(const struct tenant *tenant)
                      user_name(tenant->client->peer.uid), "priority",
                      terms_priority_name(tenant->terms.priority), "share",
                      whole(tenant->terms.share), "state", states[view.state], "reason",
-                     utf8_json(view.reason), "waiting_for", waited_for(tenant), "evictions",
-                     whole(report->evictions), "copied_out_bytes", whole(report->copied_out),
-                     "copied_in_bytes", whole(report->copied_in), "waited_seconds",
-                     seconds(report->waited) + seconds(view.waiting), "handover_seconds",
-                     seconds(report->handover), "host_bytes", whole(report->host_bytes),
-                     "disk_bytes", whole(report->disk_bytes), "moves", whole(report->moves), "gpus",
-                     describe_holdings(tenant));
+                     describe_reason(tenant, view.reason), "waiting_for", waited_for(tenant),
+                     "evictions", whole(report->evictions), "copied_out_bytes",
+                     whole(report->copied_out), "copied_in_bytes", whole(report->copied_in),
+                     "waited_seconds", seconds(report->waited) + seconds(view.waiting),
+                     "handover_seconds", seconds(report->handover), "host_bytes",
+                     whole(report->host_bytes), "disk_bytes", whole(report->disk_bytes), "moves",
+                     whole(report->moves), "gpus", describe_holdings(tenant));
 }
 
 json_t *status_describe(void)

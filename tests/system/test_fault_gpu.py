@@ -43,6 +43,7 @@ def test_the_other_gpu_is_shared_as_before(machine):
     machine.lose_gpu(LOST)
     lost, sound = machine.status()["gpus"]
     assert lost["free_bytes"] is None and sound["free_bytes"] > 0
+    assert "GPU 0 is lost" in machine.cli("status").stdout
     newcomer = holder(machine, 0)  # the only one that it sees
     assert machine.tenant(newcomer.pid)["uuid"] == sound["uuid"]
     check_shared(machine, first, second, newcomer)

@@ -66,6 +66,7 @@ def test_to_its_own_card_goes_through_a_checkpoint_and_a_restore(machine):
     moving = machine.spawn(COTENANT, "move", tenant.pid, "--to", 0)
     await_stop(machine, tenant)
     assert machine.status()["gpus"][0]["tenant_bytes"] == 0
+    assert "being moved" in machine.tenant(tenant.pid)["reason"]
     assert moving.returncode is None
     tenant.child.signal(signal.SIGCONT)
     moving.finish()
