@@ -29,5 +29,9 @@ fi
 
 # Only root can run the cluster, so nobody else is asked to install a container runtime.
 if ((EUID == 0)) && ! has containerd ctr runc ptp ip ps openssl; then
-    scripts/install-packages.sh kubernetes || skipped "Cannot install containerd, runc and the CNI plugins"
+    packages=(containerd runc containernetworking-plugins iproute2 procps openssl)
+    apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
+    "${apt[@]}" update >&2 || true
+    "${apt[@]}" install --no-install-recommends "${packages[@]}" >&2 ||
+        skipped "Cannot install Debian's ${packages[*]}"
 fi
