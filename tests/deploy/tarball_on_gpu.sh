@@ -85,4 +85,8 @@ ask beta verify
 cotenant status
 evicted=$(cotenant status --json | grep -c '"evictions": [1-9]') || true
 ((evicted == 2)) || fail "$evicted tenants were evicted, not 2"
+for fd in "${input[@]}"; do
+    exec {fd}>&-
+done
+wait
 echo "OK: two programs of $((size >> 20)) MiB each shared $((room >> 20)) MiB, with their data intact."
