@@ -159,5 +159,6 @@ API cuCheckpointProcessUnlock(int pid, CUcheckpointUnlockArgs *options)
     return CUDA_SUCCESS;
 }
 
-DEFINE(cuCheckpointProcessGetState, ENTRY_LOCAL | ENTRY_ANSWERS, (int pid, CUprocessState *result),
+DEFINE(cuCheckpointProcessGetState, ENTRY_LOCAL | ENTRY_ANSWERS | ENTRY_RELIABLE,
+       (int pid, CUprocessState *result),
        pid == getpid() ? GIVE(result, state) : CUDA_ERROR_NOT_SUPPORTED)

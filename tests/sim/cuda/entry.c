@@ -108,7 +108,7 @@ CUresult entry_begin(struct entry_site *site, unsigned flags)
     if (!site->export)
         site->export = exports_find(site->symbol);
     const struct export *export = site->export;
-    CUresult injected = inject_call(export);
+    CUresult injected = flags & ENTRY_RELIABLE ? CUDA_SUCCESS : inject_call(export);
     lock();
     REQUIRE_OR(export->since <= entry_driver_version(), CUDA_ERROR_NOT_SUPPORTED);
     TRY(injected);

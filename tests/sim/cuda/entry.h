@@ -16,6 +16,7 @@ enum entry_flags {
     ENTRY_PER_THREAD = 8, /* the null stream is the thread's own */
     ENTRY_LOCAL = 16,     /* concerns only the thread, so no other holds it up */
     ENTRY_ANSWERS = 32,   /* even while the process is locked or checkpointed */
+    ENTRY_RELIABLE = 64,  /* no failure is injected: the simulated NVML makes this call */
 };
 
 struct entry_site {

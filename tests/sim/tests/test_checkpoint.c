@@ -13,6 +13,14 @@ static uint64_t used(unsigned index)
     return memory.used;
 }
 
+/* From another process, since NVML does not answer a checkpointed one. */
+static void find_the_card_empty(void)
+{
+    EQUAL(used(0), 0);
+    unsigned processes = 0;
+    OK(nvmlDeviceGetComputeRunningProcesses(child_gpu(), &processes, NULL));
+}
+
 static CUprocessState process_state(void)
 {
     CUprocessState state;
@@ -49,9 +57,7 @@ CHILD_TEST(a_checkpoint_leaves_the_card_and_comes_back)
     EQUAL(cuCheckpointProcessCheckpoint(getpid(), NULL), CUDA_ERROR_ILLEGAL_STATE);
     checkpoint();
     EQUAL(process_state(), CU_PROCESS_STATE_CHECKPOINTED);
-    EQUAL(used(0), 0);
-    unsigned processes = 0;
-    OK(nvmlDeviceGetComputeRunningProcesses(child_gpu(), &processes, NULL));
+    EQUAL(child_run(find_the_card_empty), 0);
     EQUAL(cuCheckpointProcessUnlock(getpid(), NULL), CUDA_ERROR_ILLEGAL_STATE);
     OK(restore(NULL, 0));
     EQUAL(process_state(), CU_PROCESS_STATE_LOCKED);
