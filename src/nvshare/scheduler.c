@@ -1,13 +1,17 @@
 /*
  * nvshare-scheduler: makes nvshare's folder and becomes the system's cotenantd. Two daemons cannot
- * share a GPU, so beside one that runs already it only keeps nvshare's socket linked to that.
+ * share a GPU, so beside one that runs already it only keeps nvshare's socket linked to that,
+ * and takes over if that one goes for good.
  */
+#include "common/clock.h"
 #include "common/log.h"
+#include "common/path.h"
 #include "common/runtime_folder.h"
 #include "common/runtime_nvshare.h"
 
 #include <argp.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -19,6 +23,8 @@
 
 /* For a machine without inotify, and for a folder that is made anew. */
 #define LOOK_MILLISECONDS 1000
+/* Longer than the restart of a daemon leaves the folder unclaimed. */
+#define TAKE_OVER_AFTER (3 * SECOND)
 
 static int fail(const char *why)
 {
@@ -48,13 +54,26 @@ static void end(int number)
     _exit(EXIT_SUCCESS);
 }
 
+/* The packaged unit links the log away, and restarts its own daemon. */
+static bool is_packaged(void)
+{
+    struct stat status;
+    return path_examine(RUNTIME_SYSTEM_DIR "/cotenantd.log", AT_SYMLINK_NOFOLLOW, &status) &&
+           S_ISLNK(status.st_mode);
+}
+
 /* A sandboxed daemon cannot make the link itself, and each new daemon has a new socket. */
 static int keep_linked(struct runtime *runtime)
 {
     signal(SIGTERM, end);
     signal(SIGINT, end);
     struct pollfd changes = {.fd = inotify_init1(IN_CLOEXEC), .events = POLLIN};
+    uint64_t daemon_seen = clock_now();
     for (bool first = true, is_new = true;; first = false) {
+        if (runtime_folder_is_claimed(runtime) || is_packaged())
+            daemon_seen = clock_now();
+        else if (clock_now() - daemon_seen > TAKE_OVER_AFTER)
+            return become_daemon(runtime);
         inotify_add_watch(changes.fd, RUNTIME_SYSTEM_DIR "/tenant", IN_CREATE);
         bool linked = runtime_nvshare_link(RUNTIME_SYSTEM_DIR);
         if (!linked && errno == EADDRINUSE)
