@@ -47,6 +47,7 @@ test-browser: all
 	@scripts/pytest.sh tests/page -m browser $(PYTEST_FLAGS)
 
 test-deploy: all
+	@scripts/get-kubernetes.sh
 	@scripts/pytest.sh tests/deploy -m deploy $(PYTEST_FLAGS)
 
 sanitize:
