@@ -49,7 +49,8 @@ if none answers. An option wins over the variable that is named with it.
 
 *--memory* none|_SIZE_, COTENANT_MEMORY
 	What the job sees as each GPU's size and may hold on it, overhead included.
-	More than the card spills to host RAM. Default: the card.
+	More than the card spills to host RAM. Default: none, which is the user's
+	default-memory in *cotenant.conf*(5), or else the card. 100% is the card.
 
 *--priority* high|normal|low, COTENANT_PRIORITY
 	Who gets contested memory first. Default: normal.
@@ -64,8 +65,9 @@ if none answers. An option wins over the variable that is named with it.
 	Shows the job only _N_ of the GPUs that it may use: the least loaded when it
 	first starts CUDA.
 
-*--park-after* _DURATION_, COTENANT_PARK_AFTER
-	Parks a tenant that has been idle for that long.
+*--park-after* never|_DURATION_, COTENANT_PARK_AFTER
+	Parks a tenant that has been idle for that long. Default: the daemon's
+	park-after.
 
 *--host-memory* _SIZE_, COTENANT_HOST_MEMORY
 	The most RAM for its host copies and spills.

@@ -46,7 +46,7 @@ Sizes and durations are written as in *cotenant*(1).
 	Default: off.
 
 *metrics-listen* = off|_ADDRESS_
-	Serves Prometheus metrics there, such as 127.0.0.1:9835. A daemon that is
+	Serves Prometheus metrics there, such as 127.0.0.1:9477. A daemon that is
 	started on demand ignores it. Default: off.
 
 # [users] AND [user NAME]
@@ -65,7 +65,7 @@ uid, changes them for one user. They apply to each job by itself.
 ```
 [daemon]
 reserve = 5%
-metrics-listen = 127.0.0.1:9835
+metrics-listen = 127.0.0.1:9477
 
 [users]
 max-memory = 50%

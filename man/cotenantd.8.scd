@@ -65,7 +65,7 @@ An option wins over *cotenant.conf*(5).
 	Moves tenants that take turns on one GPU to another that has room.
 
 *--metrics-listen* off|_ADDRESS_
-	Serves Prometheus metrics there, such as 127.0.0.1:9835. Default: off.
+	Serves Prometheus metrics there, such as 127.0.0.1:9477. Default: off.
 
 *--detached*
 	Leaves the terminal's session, and exits after 10 minutes without a client.

@@ -62,7 +62,7 @@ static const char *check_duration(char *value)
 {
     if (strcasecmp(value, "never") != 0)
         return units_parse_duration(value, &(uint64_t){0});
-    *value = '\0';
+    snprintf(value, PATH_MAX, "%dd", TERMS_NEVER_PARK_DAYS);
     return NULL;
 }
 
@@ -97,7 +97,8 @@ static const struct setting {
     SETTING("name", "NAME", NAME_VARIABLE, check_name, "The job's name; default: the command's"),
     SETTING("memory", "SIZE", "COTENANT_MEMORY", check_memory,
             "What the job sees as each GPU's size, and may hold on it, such as 8G or 50%; "
-            "default: none, which is the card. More than the card spills to host RAM"),
+            "default: none, which is the administrator's default-memory, or else the card. "
+            "More than the card spills to host RAM"),
     SETTING("priority", "high|normal|low", "COTENANT_PRIORITY", check_priority,
             "Who gets contested memory first; default: normal"),
     SETTING("share", "N", "COTENANT_SHARE", check_share,
@@ -109,7 +110,7 @@ static const struct setting {
             "starts CUDA"),
     SETTING("park-after", "DURATION", "COTENANT_PARK_AFTER", check_duration,
             "Give up all that it holds on the GPU when it has been idle for that long, such as "
-            "10m; default: never"),
+            "10m, or never; default: the daemon's park-after, normally never"),
     SETTING("host-memory", "SIZE", "COTENANT_HOST_MEMORY", check_size,
             "The most RAM for its host copies, such as 16G"),
     SETTING("swap-dir", "DIR", "COTENANT_SWAP_DIR", check_folder,

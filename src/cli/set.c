@@ -170,7 +170,8 @@ int set_main(int argc, char **argv)
         {.name = "memory",
          .key = OPTION_MEMORY,
          .arg = "none|SIZE",
-         .doc = "What it may hold on each GPU. What it holds already stays"},
+         .doc = "What it may hold on each GPU; none is the administrator's default-memory, or else "
+                "the card. What it holds already stays"},
         {.name = "priority",
          .key = OPTION_PRIORITY,
          .arg = "high|normal|low",

@@ -3,6 +3,8 @@
 
 #include "common/wire.h"
 
+/* How a job says "never park", since saying nothing gets it the daemon's time. */
+#define TERMS_NEVER_PARK_DAYS 10000
 #define TERMS_LARGEST_SHARE 1000
 #define TERMS_LARGEST_MEMORY (UINT64_C(1) << 46)
 #define TERMS_WHOLE_CARD UINT64_C(1000000)

@@ -1,5 +1,6 @@
 #include "daemon/config.h"
 
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/path.h"
 #include "gpus/gpus.h"
@@ -13,6 +14,8 @@
 #include <strings.h>
 #include <unistd.h>
 
+#define LOOK_UP_REST (60 * SECOND)
+
 static const char *flags[CONFIG_KEYS];
 static enum config_purpose purpose;
 static char path[PATH_MAX];
@@ -20,6 +23,11 @@ static bool is_default;
 
 static struct config_file in_force;
 static uint32_t managed;
+
+static struct look_up {
+    uid_t uid;
+    uint64_t rests_until;
+} look_ups[256];
 
 const char *config_set_flag(enum config_key key, const char *text)
 {
@@ -115,6 +123,46 @@ static void find_user(struct config_user *user)
                  user->line, user->name);
 }
 
+static bool is_same_user(const struct config_user *one, const struct config_user *other)
+{
+    return one->found && other->found ? one->uid == other->uid
+                                      : strcmp(one->name, other->name) == 0;
+}
+
+/* Returns NULL, or the refusal of a key that an earlier section has set for the same user. */
+static const char *find_repeat(const struct config_file *file, const struct config_user *user)
+{
+    for (const struct config_user *earlier = file->users; earlier < user; earlier++) {
+        if (!is_same_user(earlier, user))
+            continue;
+        for (enum config_key key = 0; key < CONFIG_KEYS; key++) {
+            if (!user->lines[key] || !earlier->lines[key])
+                continue;
+            char reason[128];
+            snprintf(reason, sizeof(reason), "%s is already set for this user on line %u",
+                     config_values_name(key), earlier->lines[key]);
+            return describe(user->lines[key], reason);
+        }
+    }
+    return NULL;
+}
+
+/* No refusal: it may be mounted later. Whether jobs can write there, a sandbox cannot tell. */
+static void check_swap_dir(const struct config_file *file)
+{
+    const char *dir = file->values.swap_dir;
+    struct stat status;
+    if (!*dir)
+        return;
+    bool exists = stat(dir, &status) == 0;
+    if (exists && S_ISDIR(status.st_mode))
+        return;
+    char reason[512];
+    snprintf(reason, sizeof(reason), "%.300s: %s; jobs that cannot use it swap to /var/tmp", dir,
+             strerror(exists ? ENOTDIR : errno));
+    log_warn("%s", config_blame(file, CONFIG_SWAP_DIR, reason));
+}
+
 const char *config_read(struct config_file *file)
 {
     struct config_fault fault;
@@ -137,8 +185,14 @@ const char *config_read(struct config_file *file)
     for (enum config_key key = 0; key < CONFIG_KEYS; key++)
         if (flags[key])
             config_values_read(&file->values, key, flags[key]);
-    for (size_t i = 0; i < file->user_count; i++)
+    for (size_t i = 0; i < file->user_count; i++) {
         find_user(&file->users[i]);
+        if ((refusal = find_repeat(file, &file->users[i]))) {
+            config_file_free(file);
+            return refusal;
+        }
+    }
+    check_swap_dir(file);
     return NULL;
 }
 
@@ -178,6 +232,7 @@ void config_adopt(const struct config_file *file, uint32_t gpus)
     config_file_free(&in_force);
     in_force = *file;
     managed = gpus;
+    memset(look_ups, 0, sizeof(look_ups));
 }
 
 const struct config_values *config_values(void)
@@ -190,6 +245,17 @@ uint32_t config_gpus(void)
     return managed;
 }
 
+/* A look-up may go over the network, and holds up every tenant, so it is not repeated soon. */
+static const struct passwd *look_up(uid_t uid)
+{
+    struct look_up *last = &look_ups[uid % COUNT_OF(look_ups)];
+    if (last->uid == uid && clock_now() < last->rests_until)
+        return NULL;
+    const struct passwd *entry = getpwuid(uid);
+    *last = (struct look_up){uid, clock_now() + LOOK_UP_REST};
+    return entry;
+}
+
 struct config_rules config_rules_of(uid_t uid)
 {
     struct config_rules rules = in_force.values.rules;
@@ -198,7 +264,7 @@ struct config_rules config_rules_of(uid_t uid)
     for (size_t i = 0; i < in_force.user_count; i++) {
         struct config_user *user = &in_force.users[i];
         if (!user->found && !looked_up) {
-            entry = getpwuid(uid);
+            entry = look_up(uid);
             looked_up = true;
         }
         if (!user->found && entry && strcasecmp(entry->pw_name, user->name) == 0) {

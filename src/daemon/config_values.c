@@ -147,6 +147,8 @@ static const char *read_address(const char *text, void *value)
     unsigned long number = strtoul(port, NULL, 10);
     if (port[strspn(port, "0123456789")] || !number || number > UINT16_MAX || strpbrk(text, " /'"))
         return "write an address and a port, such as 127.0.0.1:9477, or off";
+    if (*text != '[' && colon != strchr(text, ':'))
+        return "an IPv6 address goes in brackets, such as [::1]:9477";
     return read_text(text, value);
 }
 

@@ -165,7 +165,7 @@ static int check(const struct config_file *file)
     return fflush(stdout) == 0 ? EXIT_SUCCESS : fail("cannot write the settings");
 }
 
-/* Opening the driver takes seconds, and a reload that is asked for meanwhile must not end it. */
+/* Finding users and opening the driver take seconds, and a reload meanwhile must not end it. */
 static void hold_reloads(void)
 {
     sigset_t hang_up;
@@ -179,6 +179,8 @@ int main(int argc, char **argv)
     static struct daemon_options options;
     log_set_name("cotenantd");
     struct arguments arguments = parse_arguments(argc, argv);
+    if (!arguments.check)
+        hold_reloads();
     config_choose(arguments.config, arguments.check      ? CONFIG_TO_CHECK
                                     : arguments.detached ? CONFIG_ON_DEMAND
                                                          : CONFIG_TO_SERVE);
@@ -195,7 +197,7 @@ int main(int argc, char **argv)
     else
         notify_open();
     signal(SIGPIPE, SIG_IGN);
-    hold_reloads();
+    hold_reloads(); /* again, since detach clears the mask */
 
     struct runtime runtime;
     if (!runtime_locate(&runtime, RUNTIME_CONTROL) || runtime_claim(&runtime) < 0)

@@ -66,6 +66,8 @@ struct wire_terms rules_apply(struct wire_terms wishes, uid_t uid, uint32_t gpus
     if (cut)
         cut->text[0] = '\0';
     terms.park_after = wishes.park_after ? wishes.park_after : config_values()->park_after;
+    if (terms.park_after >= SECOND * 86400 * TERMS_NEVER_PARK_DAYS)
+        terms.park_after = 0;
 
     terms.memory = terms_is_limit(wishes.memory) ? wishes.memory : rules.defaults.memory;
     if (terms_is_limit(most.memory) && exceeds(terms.memory, most.memory, gpus)) {

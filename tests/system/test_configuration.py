@@ -124,7 +124,19 @@ def test_untidy_files_read_like_a_clean_one(tmp_path):
     encoded = [windows.encode(encoding) for encoding in ("utf-8-sig", "utf-16")]
     for content in CLEAN, UNTIDY, UNTIDY.replace("\n", "\r"), *encoded:
         result = check(tmp_path, content)
-        assert (result.returncode, result.stderr, result.stdout) == (0, "", CLEAN)
+        assert (result.returncode, result.stdout) == (0, CLEAN)
+        assert re.fullmatch(r".*: swap-dir: /scratch/It's#1: No such file.*\n", result.stderr)
+
+
+def test_a_swap_folder_that_is_none_is_a_warning(tmp_path):
+    assert check(tmp_path, f"swap-dir = {tmp_path}").stderr == ""
+    result = check(tmp_path, "\nswap-dir = /dev/null")
+    assert result.returncode == 0
+    assert re.search(r"c.conf:2: swap-dir: /dev/null: Not a directory.*/var/tmp", result.stderr)
+
+
+def test_two_sections_of_a_user_may_set_different_keys(tmp_path):
+    assert check(tmp_path, "[user 0]\nmax-share = 1\n[user root]\nmax-memory = 1G").returncode == 0
 
 
 def test_sample_shows_every_default(tmp_path):
@@ -157,6 +169,8 @@ def test_refusals_name_the_place_and_a_way_out(tmp_path):
         ("swap-dir = tmp", 1, "absolute"),
         ("rebalance = maybe", 1, "on or off"),
         ("metrics-listen = localhost", 1, "127.0.0.1:9477"),
+        ("metrics-listen = ::1:9477", 1, "in brackets"),
+        ("[user root]\nmax-share = 1\n[user 0]\nmax-share = 2", 4, "for this user on line 2"),
         ("\nturn = 1s\0", 2, "zero byte"),
         ("\n#" + "x" * 4096, 2, "longer than 4096 bytes"),
         ("[user 1]\n" * 4097, 4097, "more than 4096 users"),
@@ -310,10 +324,13 @@ def test_a_new_daemon_with_other_settings(simulate, serve):
 def test_park_after(machine):
     configure(machine, "park-after = 50ms")
     patient = machine.workload(options=["--park-after", "1h"])
+    exempt = machine.workload(options=["--park-after", "never"])
+    exempt.hold(4 * MIB)
     idle = machine.workload()
     idle.hold(4 * MIB)
     machine.wait_until(lambda: machine.tenant(idle.pid)["state"] == "parked", "the parking")
     assert machine.tenant(patient.pid)["state"] != "parked"
+    assert machine.tenant(exempt.pid)["state"] != "parked"
     idle.ask("verify")
 
 
@@ -336,6 +353,7 @@ def test_doctor_reads_it(machine):
     found = findings()
     assert "host-memory in the configuration file leaves 3 MiB" in found["ram-short"]["text"]
     assert "/no/such folder cannot be used" in found["swap-dir-unusable"]["text"]
+    assert "Jobs use /var/tmp instead" in found["swap-dir-unusable"]["text"]
     found = findings(env={"COTENANT_SWAP_DIR": "/no/other"})
     assert "/no/other cannot be used" in found["swap-dir-unusable"]["text"]
     configure(machine, "\nturn = 5")

@@ -68,8 +68,9 @@ static void judge_swap_dir(struct findings *findings, const json_t *host, uint64
     if (fact_text(host, "swap_problem")) {
         findings_add(
             findings, FINDING_WARNING, "swap-dir-unusable",
-            "The swap folder %s cannot be used: %s. What RAM cannot hold stays on the GPU.", dir,
-            fact_text(host, "swap_problem"));
+            "The swap folder %s cannot be used: %s. %s", dir, fact_text(host, "swap_problem"),
+            fact_holds(host, "swap_dir_passed_over") ? "Jobs use /var/tmp instead."
+                                                     : "What RAM cannot hold stays on the GPU.");
         findings_mend(findings, "Name a folder on a disk with %s.", how);
     } else if (fact_number(host, "swap_free_bytes") < overflow) {
         findings_add(findings, FINDING_WARNING, "swap-dir-short",
