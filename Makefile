@@ -5,9 +5,10 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 # The tests spend most of their time waiting for deadlines.
 TEST_JOBS ?= $(shell expr $(JOBS) + 4)
-# More for cmake and for pytest, as in: make test PYTEST_FLAGS='-k evict'
+# More for cmake, pytest and ctest, as in: make test PYTEST_FLAGS='-k evict'
 CMAKE_FLAGS =
 PYTEST_FLAGS =
+CTEST_FLAGS =
 # What `make` builds, as CMake names it.
 TARGET = all
 # For each fuzzer. FUZZ_SEED=N in the environment takes other paths than CI does.
@@ -31,7 +32,7 @@ demo: all
 test: all
 	@scripts/install-packages.sh terminal
 	@scripts/install-python-tools.sh test
-	cd $(BUILD) && $(CTEST)
+	cd $(BUILD) && $(CTEST) $(CTEST_FLAGS)
 	@scripts/pytest.sh tests -m 'not gpu and not browser and not deploy' -n $(TEST_JOBS) $(PYTEST_FLAGS)
 	@scripts/pytest.sh tests -m gpu $(PYTEST_FLAGS)
 

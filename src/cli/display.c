@@ -28,7 +28,7 @@ static void display_gpus(const json_t *gpus)
     }
     table_finish(&table);
     json_array_foreach (gpus, i, gpu)
-        if (!json_is_integer(json_object_get(gpu, "total_bytes")))
+        if (json_is_null(json_object_get(gpu, "total_bytes")))
             cli_print("GPU %s is lost, or does not answer: the driver gives no figures for it.",
                       field_count(gpu, "index").text);
 }
