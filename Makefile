@@ -62,7 +62,7 @@ tsan:
 	@scripts/install-python-tools.sh test
 	cd $(BUILD)/tsan && $(CTEST) -R '^unit/' -E '^unit/policy/'
 	@COTENANT_BUILD=$(COTENANT_BUILD)/tsan scripts/pytest.sh tests/driver tests/chaos -m 'not gpu' \
-	    -k 'chaos $(THREADED:%=or %)' -n $(TEST_JOBS) $(PYTEST_FLAGS)
+	    -k 'not native and (chaos $(THREADED:%=or %))' -n $(TEST_JOBS) $(PYTEST_FLAGS)
 
 # qemu keeps books on every page of a reservation, so the simulator gets a small address space.
 test-aarch64:

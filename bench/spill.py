@@ -22,7 +22,7 @@ def measure(rig: Rig) -> Json:
 
     def run(spike: str) -> Json:
         argv = sys.executable, script, card, spike, SECONDS[spike] * rig.plan.stretch
-        how = {"cotenant": spike != "none", "options": ["--memory", "150%"]}
+        how: Json = {"cotenant": spike != "none", "options": ["--memory", "150%"]}
         figures: Json = json.loads(rig.machine.run(*argv, timeout=180, **how).stdout)
         return figures
 

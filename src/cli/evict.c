@@ -1,6 +1,5 @@
 /* cotenant evict, park, pause and resume */
 #include "cli/cli.h"
-#include "cli/control.h"
 #include "cli/field.h"
 #include "cli/who.h"
 
@@ -40,20 +39,7 @@ static int ask(const char *command, const char *help, int argc, char **argv)
     json_t *fields = cli_allocated(json_object());
     cli_parse(&argp, argc, argv, fields);
 
-    struct control control;
-    if (!control_open(&control, CONTROL_RUNNING)) {
-        json_decref(fields);
-        return CLI_FAILED;
-    }
-    json_t *reply = control_ask_patiently(&control, command, fields);
-    if (!reply)
-        return CLI_FAILED;
-    size_t i;
-    const json_t *tenant;
-    json_array_foreach (json_object_get(reply, "tenants"), i, tenant)
-        display_eviction(tenant);
-    json_decref(reply);
-    return CLI_DONE;
+    return who_ask(command, fields, display_eviction);
 }
 
 int evict_main(int argc, char **argv)

@@ -1,6 +1,5 @@
 /* cotenant move */
 #include "cli/cli.h"
-#include "cli/control.h"
 #include "cli/field.h"
 #include "cli/who.h"
 
@@ -43,6 +42,12 @@ static error_t parse(int key, char *word, struct argp_state *state)
     }
 }
 
+static void display_arrival(const json_t *tenant)
+{
+    cli_print("%s (%s): runs on GPU %s", field_count(tenant, "pid").text, field_text(tenant, "job"),
+              field_count(tenant, "index").text);
+}
+
 int move_main(int argc, char **argv)
 {
     static const struct argp_option options[] = {
@@ -56,27 +61,13 @@ int move_main(int argc, char **argv)
         .options = options,
         .parser = parse,
         .args_doc = "WHO --to GPU",
-        .doc = "Moves a running tenant to another GPU of the same chip and size, and returns when "
-               "it runs "
-               "there. A move that fails, is interrupted or waits too long leaves it where it "
-               "was.\v" WHO_HELP,
+        .doc =
+            "Moves a running tenant to another GPU of the same chip and size, and returns when "
+            "it runs there. A move that fails, is interrupted or waits too long leaves it where it "
+            "was.\v" WHO_HELP,
     };
     json_t *fields = cli_allocated(json_object());
     cli_parse(&argp, argc, argv, fields);
 
-    struct control control;
-    if (!control_open(&control, CONTROL_RUNNING)) {
-        json_decref(fields);
-        return CLI_FAILED;
-    }
-    json_t *reply = control_ask_patiently(&control, "move", fields);
-    if (!reply)
-        return CLI_FAILED;
-    size_t i;
-    const json_t *tenant;
-    json_array_foreach (json_object_get(reply, "tenants"), i, tenant)
-        cli_print("%s (%s): runs on GPU %s", field_count(tenant, "pid").text,
-                  field_text(tenant, "job"), field_count(tenant, "index").text);
-    json_decref(reply);
-    return CLI_DONE;
+    return who_ask("move", fields, display_arrival);
 }

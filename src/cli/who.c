@@ -1,6 +1,7 @@
 #include "cli/who.h"
 
 #include "cli/cli.h"
+#include "cli/control.h"
 
 #include <string.h>
 
@@ -22,4 +23,22 @@ void who_add_after(const struct argp_state *state, const char *option, json_t *f
 void who_add(const struct argp_state *state, json_t *fields, const char *word)
 {
     who_add_after(state, "", fields, word);
+}
+
+int who_ask(const char *command, json_t *fields, void (*display)(const json_t *tenant))
+{
+    struct control control;
+    if (!control_open(&control, CONTROL_RUNNING)) {
+        json_decref(fields);
+        return CLI_FAILED;
+    }
+    json_t *reply = control_ask_patiently(&control, command, fields);
+    if (!reply)
+        return CLI_FAILED;
+    size_t i;
+    const json_t *tenant;
+    json_array_foreach (json_object_get(reply, "tenants"), i, tenant)
+        display(tenant);
+    json_decref(reply);
+    return CLI_DONE;
 }

@@ -11,3 +11,7 @@ void who_add(const struct argp_state *state, json_t *fields, const char *word);
 /* The same for the value of an option, such as " --attach". */
 void who_add_after(const struct argp_state *state, const char *option, json_t *fields,
                    const char *word);
+
+/* Sends a request that may take long, and shows each tenant of the reply. Returns the exit status.
+ */
+int who_ask(const char *command, json_t *fields, void (*display)(const json_t *tenant));

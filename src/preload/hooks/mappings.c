@@ -27,7 +27,7 @@ CUresult hook_cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
     if (properties && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
         place_hides(properties->location.id))
         return CUDA_ERROR_INVALID_DEVICE;
-    if (handle && handle_is_for_us(size, properties, flags))
+    if (handle && properties && handle_is_for_us(size, properties, flags))
         return allocations_admit(create, &(struct creation){handle, size, properties},
                                  properties->location.id, size);
     if (!properties || properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE) {

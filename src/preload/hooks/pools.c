@@ -48,7 +48,7 @@ static CUresult allocate_in_driver(const struct request *request, struct need *n
         request->pool ? DRIVER(cuMemAllocFromPoolAsync)(request->address, request->size,
                                                         *request->pool, request->stream)
                       : DRIVER(cuMemAllocAsync)(request->address, request->size, request->stream);
-    if (!result && need->approved > 0 && !is_plain(request->stream))
+    if (!result && request->address && need->approved > 0 && !is_plain(request->stream))
         LOCKED(tally_note((struct tally){{*request->address, request->size}, need->gpu, NULL},
                           &need->approved));
     return result;

@@ -7,24 +7,34 @@
 
 /* The calls that programs make by the thousand. Their wrappers lie together, and call nothing else.
  */
-#define EACH_HOT(X)          \
-    X(cuLaunchKernel)        \
-    X(cuLaunchKernel_ptsz)   \
-    X(cuLaunchKernelEx)      \
+/* clang-format off */
+#define EACH_HOT(X) \
+    X(cuLaunchKernel) \
+    X(cuLaunchKernel_ptsz) \
+    X(cuLaunchKernelEx) \
     X(cuLaunchKernelEx_ptsz) \
-    X(cuGraphLaunch)         \
-    X(cuGraphLaunch_ptsz)    \
-    X(cuMemsetD8Async)       \
-    X(cuMemsetD32Async)      \
-    X(cuMemcpyAsync) X(cuMemcpyDtoDAsync_v2) X(cuMemcpyHtoDAsync_v2) X(cuMemcpyDtoHAsync_v2)
+    X(cuGraphLaunch) \
+    X(cuGraphLaunch_ptsz) \
+    X(cuMemsetD8Async) \
+    X(cuMemsetD32Async) \
+    X(cuMemcpyAsync) \
+    X(cuMemcpyDtoDAsync_v2) \
+    X(cuMemcpyHtoDAsync_v2) \
+    X(cuMemcpyDtoHAsync_v2)
 
-#define EACH_HOT_WAKING(X)                                                             \
-    X(cuCtxSetCurrent)                                                                 \
-    X(cuDevicePrimaryCtxGetState)                                                      \
-    X(cuKernelGetName)                                                                 \
-    X(cuEventRecord) X(cuEventRecordWithFlags) X(cuEventQuery) X(cuStreamIsCapturing)  \
-        X(cuStreamGetCaptureInfo_v2) X(cuStreamGetCaptureInfo_v3) X(cuStreamWaitEvent) \
-            X(cuDeviceGetAttribute)
+#define EACH_HOT_WAKING(X) \
+    X(cuCtxSetCurrent) \
+    X(cuDevicePrimaryCtxGetState) \
+    X(cuKernelGetName) \
+    X(cuEventRecord) \
+    X(cuEventRecordWithFlags) \
+    X(cuEventQuery) \
+    X(cuStreamIsCapturing) \
+    X(cuStreamGetCaptureInfo_v2) \
+    X(cuStreamGetCaptureInfo_v3) \
+    X(cuStreamWaitEvent) \
+    X(cuDeviceGetAttribute)
+/* clang-format on */
 
 #define HOT_NUMBER(name) HOT_##name,
 enum {
@@ -43,8 +53,12 @@ EACH_HOT_WAKING(HOT_WAKING_DECLARATION)
 /* NULL for a call that is not hot. The compiler works that out. */
 ALWAYS_INLINE void *_Atomic *shortcut_of(enum entry entry)
 {
-#define HOT_CASE(name) entry == ENTRY_##name ? &gate.shortcuts[HOT_##name]:
-    return EACH_HOT(HOT_CASE) EACH_HOT_WAKING(HOT_CASE) NULL;
+#define HOT_CASE(name)         \
+    if (entry == ENTRY_##name) \
+        return &gate.shortcuts[HOT_##name];
+    EACH_HOT(HOT_CASE)
+    EACH_HOT_WAKING(HOT_CASE)
+    return NULL;
 }
 
 /* Cold, so that the compiler moves all that follows it out of the hot wrappers' page. */
@@ -125,12 +139,9 @@ void *wrapper_of(enum entry entry)
     EACH_8(X, n##0)   \
     EACH_8(X, n##1)   \
     EACH_8(X, n##2) EACH_8(X, n##3) EACH_8(X, n##4) EACH_8(X, n##5) EACH_8(X, n##6) EACH_8(X, n##7)
-#define EACH_SPARE(X)                                                                          \
-    EACH_64(X, 00)                                                                             \
-    EACH_64(X, 01)                                                                             \
-    EACH_64(X, 02)                                                                             \
-    EACH_64(X, 03) EACH_64(X, 04) EACH_64(X, 05) EACH_64(X, 06) EACH_64(X, 07) EACH_64(X, 010) \
-        EACH_64(X, 011) EACH_64(X, 012) EACH_64(X, 013)
+#define EACH_256(X, a, b, c, d) EACH_64(X, a) EACH_64(X, b) EACH_64(X, c) EACH_64(X, d)
+#define EACH_SPARE(X) \
+    EACH_256(X, 00, 01, 02, 03) EACH_256(X, 04, 05, 06, 07) EACH_256(X, 010, 011, 012, 013)
 #define SPARE_COUNT 01400
 
 static void *_Atomic spare_targets[SPARE_COUNT];

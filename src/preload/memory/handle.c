@@ -15,7 +15,7 @@ static struct span_map handles;
 
 bool handle_is_for_us(size_t size, const CUmemAllocationProp *properties, unsigned long long flags)
 {
-    return properties && flags == 0 && size > 0 && size % PAGE_BYTES == 0 &&
+    return flags == 0 && size > 0 && size % PAGE_BYTES == 0 &&
            properties->type == CU_MEM_ALLOCATION_TYPE_PINNED &&
            properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
            device_is_managed(properties->location.id) &&

@@ -10,10 +10,10 @@ struct usage_watcher usage_watcher;
 
 static struct use {
     uint64_t allocated, requested, written, surveyed;
-    unsigned watch;
     uint64_t newest_at_peak; /* blocks with later ids were not there */
-    bool past_peak;
     struct wire_usage told;
+    unsigned watch;
+    bool past_peak;
 } uses[MAX_GPUS];
 
 static void note_peak(struct use *use)
