@@ -45,7 +45,7 @@ static void check_faithful(const struct wire_message *message, const uint8_t *pa
     else
         HOLDS(cleared <= (message->type == WIRE_REFUSED || message->type == WIRE_REPORT ||
                           message->type == WIRE_VERDICT || message->type == WIRE_QUERY ||
-                          message->type == WIRE_WELCOME));
+                          message->type == WIRE_TERMS || message->type == WIRE_WELCOME));
 }
 
 static void check_round_trip(const struct wire_message *message)
