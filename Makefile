@@ -29,12 +29,13 @@ all:
 demo: all
 	@$(BUILD)/bin/cotenant-demo
 
+# The GPU's tests run apart, one at a time. PYTEST_FLAGS may select none of them: pytest's status 5.
 test: all
 	@scripts/install-packages.sh terminal
 	@scripts/install-python-tools.sh test
 	cd $(BUILD) && $(CTEST) $(CTEST_FLAGS)
 	@scripts/pytest.sh tests -m 'not gpu and not browser and not deploy' -n $(TEST_JOBS) $(PYTEST_FLAGS)
-	@scripts/pytest.sh tests -m gpu $(PYTEST_FLAGS)
+	@scripts/pytest.sh tests -m gpu $(PYTEST_FLAGS) || test $$? = 5
 
 test-gpu: all
 	@scripts/pytest.sh tests -m gpu $(PYTEST_FLAGS)
