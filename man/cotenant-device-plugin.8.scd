@@ -44,7 +44,7 @@ nvshare.com/gpu
 	Also offers nvshare.com/gpu.
 
 *--daemon-grace* _DURATION_|forever
-	How long the daemon may be away before the node takes no new pods.
+	How long the daemon may be away or silent before the node takes no new pods.
 	Default: 1m.
 
 *--host-library* _FILE_

@@ -46,7 +46,8 @@ enum wire_type {
     WIRE_PLACED,      /* daemon: answers that, and hangs up */
     WIRE_RANK,        /* anybody: first and only message, and empty; how does CUDA number GPUs? */
     WIRE_RANKING,     /* daemon: answers that, and hangs up */
-    WIRE_STAY, /* anybody: first and only message, and empty; containers will need this daemon */
+    WIRE_STAY,    /* anybody: first and only message, and empty; containers will need this daemon */
+    WIRE_MANAGED, /* anybody, likewise; which GPUs do you manage? Answered by a ranking of those */
 };
 
 struct wire_header {

@@ -306,11 +306,19 @@ static void answer_place(struct client *client, const struct wire_place *place)
     client_finish(client);
 }
 
-static void answer_rank(struct client *client)
+static void answer_rank(struct client *client, const struct wire_ranking *ranking)
 {
     client_introduce(client);
-    tenant_send_message(client, WIRE_RANKING, ranking_get(), sizeof(struct wire_ranking));
+    tenant_send_message(client, WIRE_RANKING, ranking, sizeof(*ranking));
     client_finish(client);
+}
+
+static void answer_managed(struct client *client)
+{
+    struct wire_ranking managed = {0};
+    for (EACH_GPU(gpu, config_gpus()))
+        memcpy(managed.uuids[managed.gpu_count++], gpus_device(gpu)->uuid, WIRE_UUID_SIZE);
+    answer_rank(client, &managed);
 }
 
 /* A container cannot start the next daemon, and may first use the GPU hours from now. */
@@ -348,7 +356,9 @@ static size_t receive(struct client *client, const uint8_t *bytes, size_t size)
     else if (message.type == WIRE_PLACE && !client->state)
         answer_place(client, &message.as.place);
     else if (message.type == WIRE_RANK && !client->state)
-        answer_rank(client);
+        answer_rank(client, ranking_get());
+    else if (message.type == WIRE_MANAGED && !client->state)
+        answer_managed(client);
     else if (message.type == WIRE_STAY && !client->state)
         stay_for_containers(client);
     else if ((message.type == WIRE_HELLO) == (client->state != NULL))

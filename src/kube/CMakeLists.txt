@@ -10,6 +10,6 @@ add_library(kube STATIC grpc/client.c grpc/link.c grpc/message.c grpc/server.c
 target_include_directories(kube SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(kube PUBLIC common nghttp2 protobuf_c libevent)
 
-add_executable(cotenant-device-plugin cdi.c endpoint.c health.c main.c options.c)
+add_executable(cotenant-device-plugin cdi.c endpoint.c health.c inquiry.c main.c options.c)
 target_link_libraries(cotenant-device-plugin PRIVATE kube gpus jansson)
 set_target_properties(cotenant-device-plugin PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${BIN_DIR})

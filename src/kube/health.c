@@ -4,13 +4,44 @@
 #include "common/log.h"
 #include "common/runtime_folder.h"
 #include "gpus/gpus.h"
+#include "kube/inquiry.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 
-static struct runtime runtime;
-static uint64_t daemon_seen; /* or the plugin's start */
+#define FIRST_ANSWER_MILLISECONDS 1000
+
+static struct inquiry inquiry = {.fd = -1};
+static uint64_t unanswered_since;
+
+/* Pods on a card that the daemon leaves alone would run unshared. */
+static bool note_managed(struct node_card *card, unsigned gpu, const struct wire_ranking *managed)
+{
+    bool unmanaged = true;
+    for (unsigned i = 0; i < managed->gpu_count; i++)
+        unmanaged &= memcmp(managed->uuids[i], gpus_device(gpu)->uuid, WIRE_UUID_SIZE) != 0;
+    if (unmanaged == card->unmanaged)
+        return false;
+    card->unmanaged = unmanaged;
+    log_warn("%s %s", card->uuid,
+             unmanaged ? "is not among the daemon's gpus, and takes no new pods"
+                       : "is now among the daemon's gpus");
+    return true;
+}
+
+/* Returns whether a card has changed. */
+static bool hear_daemon(struct node *node, int milliseconds)
+{
+    struct wire_ranking managed;
+    if (!inquiry_hear(&inquiry, milliseconds, &managed))
+        return false;
+    unanswered_since = NEVER;
+    bool changed = false;
+    for (unsigned gpu = 0; gpu < node->card_count; gpu++)
+        changed |= note_managed(&node->cards[gpu], gpu, &managed);
+    return changed;
+}
 
 const char *health_open(struct node *node)
 {
@@ -29,9 +60,11 @@ const char *health_open(struct node *node)
             log_warn("%s does not tell its size, so none of its memory is offered", card->uuid);
     }
     const char *named = getenv(RUNTIME_VARIABLE);
-    snprintf(runtime.dir, sizeof(runtime.dir), "%s",
+    snprintf(inquiry.runtime.dir, sizeof(inquiry.runtime.dir), "%s",
              named && *named ? named : node->options.host_runtime_dir);
-    daemon_seen = clock_now();
+    unanswered_since = clock_now();
+    inquiry_ask(&inquiry);
+    hear_daemon(node, FIRST_ANSWER_MILLISECONDS);
     return NULL;
 }
 
@@ -52,19 +85,12 @@ static bool check_card(struct node_card *card, unsigned gpu)
  */
 static bool check_daemon(struct node *node)
 {
-    if (node->options.daemon_grace == NEVER)
-        return false;
-    int fd = runtime_connect(&runtime, RUNTIME_TENANT);
-    if (fd >= 0) {
-        close(fd);
-        daemon_seen = clock_now();
-    }
-    bool gone = fd < 0 && clock_now() - daemon_seen > node->options.daemon_grace;
+    bool gone = less_u64(clock_now(), unanswered_since) > node->options.daemon_grace;
     if (gone == node->daemon_gone)
         return false;
     node->daemon_gone = gone;
     if (gone)
-        log_warn("taking no new pods: %s", runtime.error);
+        log_warn("taking no new pods: %s", inquiry.runtime.error);
     else
         log_warn("the daemon is back");
     return true;
@@ -72,7 +98,10 @@ static bool check_daemon(struct node *node)
 
 bool health_check(struct node *node)
 {
-    bool changed = check_daemon(node);
+    bool changed = hear_daemon(node, 0);
+    changed |= check_daemon(node);
+    unanswered_since = min_u64(unanswered_since, clock_now());
+    inquiry_ask(&inquiry);
     for (unsigned gpu = 0; gpu < node->card_count; gpu++)
         changed |= check_card(&node->cards[gpu], gpu);
     return changed;

@@ -29,6 +29,7 @@ struct node_card {
     char uuid[NODE_UUID_LENGTH + 1];
     uint64_t bytes;
     bool lost;
+    bool unmanaged; /* by the daemon's last answer */
 };
 
 struct node {
@@ -40,5 +41,5 @@ struct node {
 
 static inline bool node_is_healthy(const struct node *node, unsigned card)
 {
-    return !node->cards[card].lost && !node->daemon_gone;
+    return !node->cards[card].lost && !node->cards[card].unmanaged && !node->daemon_gone;
 }

@@ -67,10 +67,34 @@ def test_a_lost_gpu_takes_no_pods_and_the_other_does(simulate):
 
 def test_without_a_daemon_past_its_grace_the_node_takes_no_pods(machine):
     daemon = machine.start_daemon()
-    gpu = Node(machine).start("--daemon-grace=1ms").kubelet[GPU]
+    gpu = Node(machine).start("--daemon-grace=1s").kubelet[GPU]
     assert set(gpu.devices.values()) == {"Healthy"}
     daemon.end()
     assert set(gpu.next_list().values()) == {"Unhealthy"}
+    machine.start_daemon()
+    assert set(gpu.next_list().values()) == {"Healthy"}
+
+
+def test_a_stopped_daemon_counts_as_none(machine):
+    daemon = machine.start_daemon()
+    node = Node(machine).start("--daemon-grace=1s")
+    gpu = node.kubelet[GPU]
+    assert set(gpu.devices.values()) == {"Healthy"}
+    daemon.signal(signal.SIGSTOP)
+    assert set(gpu.next_list().values()) == {"Unhealthy"}
+    assert "is it stopped?" in node.plugin.stderr
+    daemon.signal(signal.SIGCONT)
+    assert set(gpu.next_list().values()) == {"Healthy"}
+
+
+def test_a_gpu_that_the_daemon_leaves_alone_takes_no_pods(simulate):
+    machine = simulate(gpus=2)
+    daemon = machine.start_daemon("--gpus=1")
+    node = Node(machine).start()
+    gpu = node.kubelet[GPU]
+    left, managed = map(gpu.on, node.uuids)
+    assert gpu.devices == dict.fromkeys(left, "Unhealthy") | dict.fromkeys(managed, "Healthy")
+    daemon.end()
     machine.start_daemon()
     assert set(gpu.next_list().values()) == {"Healthy"}
 

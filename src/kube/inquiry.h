@@ -1,0 +1,17 @@
+/* Asks the daemon which GPUs it manages. A stopped daemon still takes connections, so only an
+ * answer shows that it works. */
+#pragma once
+
+#include "common/runtime.h"
+#include "common/wire.h"
+
+struct inquiry {
+    struct runtime runtime; /* its error says why there is no answer */
+    int fd;                 /* of the one open question, or -1 */
+};
+
+/* Does nothing while a question is open, so a stopped daemon's backlog does not fill. */
+void inquiry_ask(struct inquiry *inquiry);
+
+/* False if no answer comes within `milliseconds`. The question then stays open, if it can. */
+bool inquiry_hear(struct inquiry *inquiry, int milliseconds, struct wire_ranking *managed);
