@@ -16,6 +16,8 @@ struct parser {
     struct config_fault *fault;
     const char *next, *end;
     unsigned line;
+    char raw[CONFIG_LONGEST_LINE + 1];
+    char *pair;               /* in `raw`, until inih has found its key */
     struct config_user *user; /* whose section this is, or NULL */
 };
 
@@ -89,18 +91,22 @@ static bool take_line(struct parser *parser, char line[CONFIG_LONGEST_LINE + 1])
     return true;
 }
 
-/* Gives inih each line once, bare, so that its count of lines is the file's. */
+/*
+ * Gives inih each line once, bare, up to the first that is wrong. A long one is cut a byte short
+ * of inih's room, since it asks for the rest of one that fills it.
+ */
 static char *feed(char *out, int size, void *stream)
 {
     struct parser *parser = stream;
-    char raw[CONFIG_LONGEST_LINE + 1];
-    if (parser->next == parser->end || parser->fault->line || !take_line(parser, raw))
+    if (parser->next == parser->end || parser->fault->line || parser->pair ||
+        !take_line(parser, parser->raw))
         return NULL;
-    char *line = config_text_clean_line(raw);
+    char *line = config_text_clean_line(parser->raw);
     bool is_section = *line == '[';
     if (is_section && !open_section(parser, line))
         return NULL;
-    snprintf(out, (size_t)size, "%s", is_section ? "" : line);
+    parser->pair = is_section || !*line ? NULL : line;
+    snprintf(out, (size_t)size - 1, "%s", parser->pair ? line : "");
     return out;
 }
 
@@ -154,17 +160,22 @@ static bool set_key(struct parser *parser, enum config_key key, const char *text
     return true;
 }
 
-static int take_pair(void *state, const char *section, const char *given, const char *value)
+/* inih's value ends with its 200 bytes, or at a ';' in quotes. Only Debian's build can be told not
+ * to. */
+static int take_pair(void *state, const char *section, const char *given, const char *cut_value)
 {
     (void)section;
-    char name_room[CONFIG_LONGEST_LINE + 1], text[CONFIG_LONGEST_LINE + 1];
+    (void)cut_value;
+    struct parser *parser = state;
+    char name_room[CONFIG_LONGEST_LINE + 1];
     snprintf(name_room, sizeof(name_room), "%s", given);
-    snprintf(text, sizeof(text), "%s", value);
     const char *name = config_text_clean_name(name_room);
+    char *value = parser->pair + strcspn(parser->pair, "=:") + 1;
+    parser->pair = NULL;
     for (enum config_key key = 0; key < CONFIG_KEYS; key++)
         if (strcmp(name, config_values_name(key)) == 0)
-            return set_key(state, key, config_text_unwrap(text));
-    return refuse_key(state, name);
+            return set_key(parser, key, config_text_unwrap(value));
+    return refuse_key(parser, name);
 }
 
 bool config_file_parse(struct config_file *file, const char *bytes, size_t size,
@@ -179,13 +190,9 @@ bool config_file_parse(struct config_file *file, const char *bytes, size_t size,
         return config_file_blame(fault, 0, "it cannot be decoded; save it as UTF-8 text");
 
     struct parser parser = {.file = file, .fault = fault, .next = text, .end = text + size};
-    ini_max_line = CONFIG_LONGEST_LINE + 3;
-    ini_allow_inline_comments = false; /* it would cut them out of quoted values too */
-    ini_allow_multiline = false;
-    ini_stop_on_first_error = true;
     int failed_line = ini_parse_stream(feed, &parser, take_pair, &parser);
     free(text);
-    if (failed_line && !fault->line)
+    if ((failed_line || parser.pair) && !fault->line)
         return REFUSE(&parser, "write KEY = VALUE, such as turn = 30s, or start a comment with #");
     return !fault->line;
 }
