@@ -130,6 +130,18 @@ def test_the_scheduler_beside_a_system_daemon(machine, host):
     assert scheduler.wait() == 0
 
 
+def test_the_scheduler_takes_over_from_a_daemon_that_is_gone(machine, host):
+    machine.start_daemon()
+    scheduler = start_scheduler(machine, host)
+    tenant = docker_run(machine, host)
+    tenant.hold(10 * MIB)
+
+    machine.end_daemon(signal.SIGKILL)
+    machine.wait_until(lambda: machine.daemon_pid() == scheduler.pid, "the take-over")
+    check_ledger(machine, {tenant: 10 * MIB})
+    finish(tenant, docker_run(machine, host))
+
+
 def test_the_scheduler_with_only_nvshares_folder_mounted(machine, host):
     nvshare_folder(machine).mkdir()
     machine.env["COTENANT_RUNTIME_DIR"] = str(nvshare_folder(machine))
