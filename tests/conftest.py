@@ -1,11 +1,19 @@
 """Fixtures that give a test its own machine. COTENANT_BUILD names the build folder."""
 
 import os
+import signal
 import subprocess
 import tempfile
 
 import pytest
 from harness import Machine, SimulatedMachine, have_gpu
+
+
+def pytest_configure():
+    # Under nohup or a script's `&` these are ignored, and every program would inherit that.
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(tryfirst=True)
