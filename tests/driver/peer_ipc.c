@@ -1,40 +1,12 @@
 /* A process on another GPU opens a buffer, as ranks do, and both see each other's writes. */
 #include "support/gpu.h"
 #include "support/self.h"
+#include "support/shared_buffer.h"
 #include "support/sibling.h"
-
-static struct {
-    CUipcMemHandle handle;
-    size_t size;
-    uint64_t seed;
-    CUdeviceptr opened;
-} shared;
 
 static void use_the_other_gpu(void)
 {
     MUST(gpu_open(1));
-}
-
-static void open_it(void)
-{
-    MUST(cuIpcOpenMemHandle(&shared.opened, shared.handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
-}
-
-static void close_it(void)
-{
-    OK(cuIpcCloseMemHandle(shared.opened));
-}
-
-static void take_turn(CUdeviceptr address)
-{
-    CHECK(gpu_holds(address, shared.size, shared.seed));
-    gpu_fill(address, shared.size, ++shared.seed);
-    self_evict_unchecked();
-}
-
-static void take_siblings_turn(void)
-{
-    take_turn(shared.opened);
 }
 
 static void share(size_t size)

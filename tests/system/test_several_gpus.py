@@ -140,16 +140,22 @@ def test_a_ring_of_gangs_finishes(simulate):
     check_gangs(simulate(gpus=3, memory="128M"), 3, [(0, 1), (1, 2), (2, 0)])
 
 
-def test_a_waiter_for_two_gpus_takes_neither_until_it_can_have_both(two_gpus):
-    machine = two_gpus
-    both = on_gpus(machine, [0, 1])
-    holder = machine.workload(gpu=1, options=["--priority", "high"])
+def crowd_out(machine, both):
+    """Leaves a tenant of two GPUs evicted from them, and returns its size on each."""
     size = crowd(machine)
     for gpu in 0, 1:
         both.ask("context", gpu)
         both.hold(size)
     machine.evict(both.pid)
-    machine.cli("set", "--turn", "1h")
+    machine.cli("set", "--turn", "1h")  # so that no long wait is cut short
+    return size
+
+
+def test_a_waiter_for_two_gpus_takes_neither_until_it_can_have_both(two_gpus):
+    machine = two_gpus
+    both = on_gpus(machine, [0, 1])
+    holder = machine.workload(gpu=1, options=["--priority", "high"])
+    size = crowd_out(machine, both)
     holder.hold(size)
     holder.ask("hang")
 
@@ -165,12 +171,7 @@ def test_a_waiter_that_is_outranked_on_one_gpu_does_not_stop_turns_on_the_other(
     machine = two_gpus
     both, first, second = on_gpus(machine, [0, 1]), machine.workload(), machine.workload()
     holder = machine.workload(gpu=1, options=["--priority", "high"])
-    size = crowd(machine)
-    for gpu in 0, 1:
-        both.ask("context", gpu)
-        both.hold(size)
-    machine.evict(both.pid)
-    machine.cli("set", "--turn", "1h")  # so that no long wait is cut short
+    size = crowd_out(machine, both)
     for tenant in first, second, holder:
         tenant.hold(size)
     holder.ask("hang")
