@@ -18,6 +18,7 @@ struct runtime {
 /*
  * Chooses the folder: COTENANT_RUNTIME_DIR, else /run/cotenant if a daemon serves `socket` there,
  * else nvshare's folder if that leads to one, else a private folder of the user's. Creates nothing.
+ * For the tenant socket, it waits some seconds for a system service that has only just stopped.
  */
 bool runtime_locate(struct runtime *runtime, enum runtime_socket socket);
 

@@ -1,5 +1,6 @@
 #include "common/runtime_folder.h"
 
+#include "common/clock.h"
 #include "common/path.h"
 #include "common/runtime_nvshare.h"
 
@@ -15,6 +16,10 @@
 #define CLAIM_FILE "tenant/daemon.lock"
 /* Leaves room in a path for the name of any file in the folder. */
 #define LONGEST_DIR (PATH_MAX - 64)
+/* The service touches this whenever its daemon ends. */
+#define STOP_FILE RUNTIME_SYSTEM_DIR "/stopped"
+#define RESTART_TIME (10 * SECOND)
+#define RESTART_POLL (20 * MILLISECOND)
 
 int runtime_fail(struct runtime *runtime, const char *format, ...)
 {
@@ -113,6 +118,21 @@ static bool is_served(struct runtime *runtime, enum runtime_socket socket)
     return runtime_answers(runtime, socket) || runtime_folder_is_borrowed(runtime->dir);
 }
 
+/* A job that took a private daemon during an upgrade would never take turns with the others. */
+static bool is_served_after_restart(struct runtime *runtime, enum runtime_socket socket)
+{
+    struct stat stop;
+    if (socket != RUNTIME_TENANT || !path_examine(STOP_FILE, 0, &stop))
+        return false;
+    uint64_t age = clock_read(CLOCK_REALTIME) - (uint64_t)stop.st_mtime * SECOND;
+    for (uint64_t end = clock_now() + less_u64(RESTART_TIME, age); clock_now() < end;) {
+        clock_sleep(RESTART_POLL);
+        if (runtime_answers(runtime, socket))
+            return true;
+    }
+    return false;
+}
+
 bool runtime_locate(struct runtime *runtime, enum runtime_socket socket)
 {
     const char *named = secure_getenv(RUNTIME_VARIABLE);
@@ -120,7 +140,8 @@ bool runtime_locate(struct runtime *runtime, enum runtime_socket socket)
         return choose_named(runtime, named);
 
     snprintf(runtime->dir, sizeof(runtime->dir), RUNTIME_SYSTEM_DIR);
-    if (!is_served(runtime, socket) && !runtime_nvshare_choose(runtime, socket))
+    if (!is_served(runtime, socket) && !is_served_after_restart(runtime, socket) &&
+        !runtime_nvshare_choose(runtime, socket))
         runtime_folder_choose_private(runtime);
     return runtime_folder_check(runtime);
 }

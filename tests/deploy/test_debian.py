@@ -134,6 +134,13 @@ def test_roots_programs_do_not_take_the_place_of_a_stopped_service(system):
     assert len(status(system)["tenants"]) == 2
 
 
+def test_a_job_that_starts_during_a_restart_waits_for_the_service(system):
+    system.systemctl("stop", "cotenant")
+    script = '(sleep 1; systemctl start cotenant) & "$@"; wait'
+    job = system.run("sh", "-c", script, "sh", *NOBODY, *RUN, "printenv", "COTENANT_RUNTIME_DIR")
+    assert job.stdout == "/run/cotenant\n"
+
+
 def test_an_upgrade_leaves_a_disabled_service_off(system):
     system.systemctl("disable", "--now", "cotenant")
     install(system)

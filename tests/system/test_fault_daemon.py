@@ -3,8 +3,10 @@
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
+from containers import make_host
 from faults import alternate, await_figures, await_stop, check_ledger, finish, rivals
 from harness import LIBRARY, MIB
 
@@ -112,3 +114,14 @@ def test_tenants_that_cannot_start_a_daemon_finish(machine):
     machine.start_daemon()
     check_ledger(machine, {first: size, second: size})
     finish(first, second)
+
+
+def test_a_job_waits_for_a_system_daemon_that_has_only_just_stopped(machine):
+    host = make_host(machine)
+    folder = Path(machine.env["COTENANT_RUNTIME_DIR"])
+    folder.mkdir()
+    (folder / "stopped").touch()
+    job = machine.spawn("printenv", "COTENANT_RUNTIME_DIR", cotenant=True, launcher=host)
+    time.sleep(0.5)
+    machine.start_daemon()
+    assert job.finish().stdout == "/run/cotenant\n"
