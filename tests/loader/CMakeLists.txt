@@ -37,4 +37,7 @@ target_link_libraries(nvml_linked PRIVATE sim_nvml)
 add_executable(nvml_opened nvml.c)
 
 add_executable(placed placed.c)
-target_link_libraries(placed PRIVATE sim_cuda)
+target_link_libraries(placed PRIVATE sim_cuda pthread)
+set_target_properties(placed PROPERTIES ENABLE_EXPORTS ON)
+add_library(late SHARED late.c)
+target_link_libraries(late PRIVATE sim_cuda)

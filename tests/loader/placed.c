@@ -7,13 +7,16 @@
  *   nvml         NVML's "gpus" by UUID, and the "indices" that they give for themselves
  *   bus ID       the "status" of a look-up of that PCI address
  *   ordinal N    the "status" of cuDeviceGet, and of making a "context" there
+ *   load FILE    has another thread open that library, and goes on once it is in its constructor
  *   wait         reads a line
  *   child ...    runs the rest as a command, and waits for it
  */
 #include <cuda.h>
 #include <dlfcn.h>
 #include <nvml.h>
+#include <pthread.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,6 +86,26 @@ static void try_ordinal(int ordinal)
     printf("\"context\": %d}\n", cuDevicePrimaryCtxRetain(&context, ordinal));
 }
 
+atomic_bool in_constructor;
+
+static void *open_library(void *file)
+{
+    if (!dlopen(file, RTLD_NOW))
+        abort();
+    return NULL;
+}
+
+static void load(char *file)
+{
+    pthread_t thread;
+    int version; /* the first call needs the loader too */
+    if (cuDriverGetVersion(&version) || pthread_create(&thread, NULL, open_library, file))
+        abort();
+    pthread_detach(thread);
+    while (!in_constructor)
+        usleep(1000);
+}
+
 static int run(char **command)
 {
     pid_t child;
@@ -112,6 +135,8 @@ int main(int argc, char **argv)
             printf("{\"status\": %d}\n", cuDeviceGetByPCIBusId(&device, *++step));
         } else if (strcmp(*step, "ordinal") == 0 && step[1]) {
             try_ordinal((int)strtol(*++step, NULL, 10));
+        } else if (strcmp(*step, "load") == 0 && step[1]) {
+            load(*++step);
         } else if (strcmp(*step, "child") == 0 && step[1]) {
             return run(step + 1);
         } else if (strcmp(*step, "wait") != 0 || !fgets(line, sizeof(line), stdin)) {

@@ -57,6 +57,11 @@ def torch_count(answer):
     return [*(number < answer["count"] for number in numbers), False].index(False)
 
 
+def test_a_librarys_constructor_starts_cuda_beside_another_thread(machine):
+    load(machine, 0, 1, 3)
+    assert seen(machine, 1, "load", PLACED.parent / "liblate.so", "cuda") == [[2]]
+
+
 def test_a_card_that_holds_the_stated_memory_is_preferred(simulate):
     machine = simulate(gpus=2, memory="512M,256M")
     load(machine, 0)

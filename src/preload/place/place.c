@@ -24,13 +24,20 @@ struct view {
     unsigned shown;
 };
 
-/* Guards all below, and the loan of the variable. Recursive: cuInit may come back by our exports.
- */
-static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+/* Guards the cards and the choices, and the loan of the variable. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct cards cards;
+static const char *failure;       /* why there are none */
 static struct cards_list allowed; /* to the job */
 static struct choice of_job, of_own_list;
-static bool busy; /* so such a call is the driver's or NVML's, and is left as it is */
+static _Atomic enum order {
+    UNSURVEYED,
+    BY_SPEED,
+    BY_BUS
+} surveyed;
+
+/* A call that comes back by our exports is the driver's or NVML's, and is left as it is. */
+static __thread bool busy __attribute__((tls_model("initial-exec")));
 
 static atomic_int shown = INT_MAX;
 static atomic_bool started;
@@ -52,26 +59,36 @@ static void warn_unplaced(const char *why)
 
 static void after_fork_in_child(void)
 {
-    lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    busy = false;
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
-static bool survey(void)
+/*
+ * Takes the lock, but surveys first: NVML needs the loader's lock, and a thread that has that may
+ * come here from a library's constructor.
+ */
+static void begin(void)
 {
-    static bool done, by_bus;
-    static const char *failure;
-    if (!done)
+    busy = true;
+    enum order order = cards_go_by_bus() ? BY_BUS : BY_SPEED;
+    struct cards found;
+    bool is_stale = surveyed != order;
+    const char *why = is_stale ? cards_survey(&found) : NULL;
+    pthread_mutex_lock(&lock);
+    if (!is_stale || surveyed == order)
+        return;
+    if (surveyed == UNSURVEYED)
         pthread_atfork(NULL, NULL, after_fork_in_child);
-    if (!done || by_bus != cards_go_by_bus()) {
-        by_bus = cards_go_by_bus();
-        failure = cards_survey(&cards);
-        allowed = cards_parse(&cards, environment_job()->allowed);
-        of_job = of_own_list = (struct choice){0};
-        done = true;
-    }
-    if (failure)
-        warn_unplaced(failure);
-    return !failure;
+    cards = found;
+    failure = why;
+    allowed = cards_parse(&cards, environment_job()->allowed);
+    of_job = of_own_list = (struct choice){0};
+    surveyed = order;
+}
+
+static void end(void)
+{
+    pthread_mutex_unlock(&lock);
+    busy = false;
 }
 
 /* A bit for each entry. */
@@ -162,8 +179,10 @@ static bool select_from_job(struct view *view)
 static struct view look(const char *visible)
 {
     struct view view = {.shown = environment_job()->wanted};
-    if (!survey())
+    if (failure) {
+        warn_unplaced(failure);
         return view;
+    }
     if (visible) {
         view.named = cards_parse(&cards, visible);
     } else {
@@ -204,14 +223,11 @@ CUresult place_init(unsigned flags)
     const struct environment_job *job = environment_job();
     if (job->refusal)
         WARN_ONCE("ignoring COTENANT_GPUS: %s", job->refusal);
-    if (!job->wanted || started)
+    if (!job->wanted || started || busy)
         return DRIVER(cuInit)(flags);
-    pthread_mutex_lock(&lock);
-    bool nested = busy;
-    busy = true;
-    CUresult result = started || nested ? DRIVER(cuInit)(flags) : start(flags);
-    busy = nested;
-    pthread_mutex_unlock(&lock);
+    begin();
+    CUresult result = started ? DRIVER(cuInit)(flags) : start(flags);
+    end();
     return result;
 }
 
@@ -268,17 +284,15 @@ static void list_indices(uint8_t indices[CARDS_MOST_INDICES])
     int saved = errno;
     for (uint8_t index = 0; index < CARDS_MOST_INDICES; index++)
         indices[index] = index;
-    pthread_mutex_lock(&lock);
     if (!busy) {
-        busy = true;
+        begin();
         const char *visible = secure_getenv(ENVIRONMENT_VISIBLE);
         struct view view = look(visible);
         renumber(indices, environment_job()->allowed ? &allowed : NULL, &of_job.arranged,
                  job_size());
         renumber(indices, visible ? &view.named : NULL, &view.driver, view.shown);
-        busy = false;
+        end();
     }
-    pthread_mutex_unlock(&lock);
     errno = saved;
 }
 
