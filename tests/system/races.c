@@ -1,9 +1,11 @@
-/* Interleavings of frees, captures and exit that once went wrong. The argument names one. */
+/* Interleavings of frees, captures, refusals and exit that once went wrong. The argument names one.
+ */
 #include "driver/support/gpu.h"
 
 #include "common/clock.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +16,7 @@
 static CUcontext context;
 static CUdeviceptr buffer;
 static atomic_bool over;
+static atomic_uint waiting;
 
 static pthread_t start(void *(*run)(void *))
 {
@@ -140,6 +143,55 @@ static void call_at_exit(void)
     pause_for_test();
 }
 
+static void *insist(void *unused)
+{
+    MUST(cuCtxSetCurrent(context));
+    if (waiting++ == 0)
+        REQUIRE(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) == 0);
+    while (!over)
+        clock_sleep(MILLISECOND);
+    while (cuMemsetD8(buffer, 1, 64) == CUDA_ERROR_OUT_OF_MEMORY)
+        continue;
+    return unused;
+}
+
+/* The test has it parked. On one processor, one thread is back before the idle one is refused. */
+static void refused_threads(void)
+{
+    cpu_set_t one = {0};
+    CPU_SET((unsigned)sched_getcpu(), &one);
+    REQUIRE(sched_setaffinity(0, sizeof(one), &one) == 0);
+    buffer = gpu_alloc(4 * MIB);
+    pthread_t threads[] = {start(insist), start(insist)};
+    while (waiting < COUNT_OF(threads))
+        clock_sleep(MILLISECOND);
+    pause_for_test();
+    over = true;
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        pthread_join(threads[i], NULL);
+    EQUAL(gpu_read(buffer), 0x0101010101010101);
+}
+
+static void *call_while_cancelled(void *unused)
+{
+    MUST(cuCtxSetCurrent(context));
+    pthread_cancel(pthread_self());
+    cuMemsetD8Async(buffer, 1, 64, NULL);
+    pthread_testcancel();
+    return unused;
+}
+
+/* The test profiles it, so the first call after a survey is reported to the daemon. */
+static void cancelled_in_a_call(void)
+{
+    buffer = gpu_alloc(4 * MIB);
+    for (int round = 0; round < 5; round++) {
+        clock_sleep(300 * MILLISECOND);
+        pthread_join(start(call_while_cancelled), NULL);
+        MUST(cuMemFree(gpu_alloc(4 * MIB)));
+    }
+}
+
 int main(int argc, char **argv)
 {
 #define CASE(name)  \
@@ -149,8 +201,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(frees_and_captures), CASE(freed_during_a_capture),
-                 CASE(free_beside_another_gpu), CASE(probed_before_a_capture), CASE(call_at_exit)};
+    } cases[] = {
+        CASE(frees_and_captures),      CASE(freed_during_a_capture), CASE(free_beside_another_gpu),
+        CASE(probed_before_a_capture), CASE(call_at_exit),           CASE(refused_threads),
+        CASE(cancelled_in_a_call)};
     size_t i = 0;
     while (argc == 2 && i < COUNT_OF(cases) && strcmp(argv[1], cases[i].name) != 0)
         i++;

@@ -5,10 +5,11 @@ import sys
 
 import pytest
 from faults import await_figures, await_stop, finish
-from harness import MIB
+from harness import MIB, OUT_OF_MEMORY
 
 
-def test_a_grant_that_went_stale_during_a_stop_is_not_trusted(simulate):
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_grant_that_went_stale_during_a_stop_is_not_trusted(simulate, restart):
     machine = simulate(memory="128M")
     tenant = machine.workload(env={"COTENANT_LOG": "debug"})
     tenant.hold(8 * MIB)
@@ -22,6 +23,9 @@ def test_a_grant_that_went_stale_during_a_stop_is_not_trusted(simulate):
     foreign.ask("free", 0)
     await_figures(machine, tenant, reason="its memory is coming back")
     foreign.ask("alloc", foreign.free_bytes() - 4 * MIB)
+    if restart:
+        machine.end_daemon()
+        machine.start_daemon()
     tenant.child.signal(signal.SIGCONT)
 
     machine.wait_until(lambda: "OUT_OF_MEMORY" in tenant.child.stderr, "it to find the card full")
@@ -50,3 +54,26 @@ def test_a_call_of_nvml_wakes_it(any_machine, call):
     assert child.read_line(any_machine.timeout) == "0"
     assert any_machine.tenant(child.pid)["state"] != "parked"
     child.finish()
+
+
+def park_while_it_waits(machine, tenant, call):
+    machine.cli("pause", tenant.pid)
+    waited = machine.tenant(tenant.pid)["waited_seconds"]
+    tenant.send(*call)
+    machine.wait_until(lambda: machine.tenant(tenant.pid)["waited_seconds"] > waited, "its wait")
+    assert "parked, with nothing" in machine.cli("park", tenant.pid).stdout
+
+
+def test_calls_that_waited_as_it_was_parked_fail_if_it_cannot_be_woken(simulate):
+    machine = simulate(gpus=2)
+    calls = [("touch",), ("alloc", 4 * MIB), ("managed", MIB)]
+    tenants = [machine.workload() for _ in calls]
+    for tenant in tenants:
+        tenant.hold(8 * MIB)
+    for tenant, call in zip(tenants, calls, strict=True):
+        park_while_it_waits(machine, tenant, call)
+    machine.lose_gpu(0)
+    for tenant in tenants:
+        machine.cli("resume", tenant.pid)
+    for tenant in tenants:
+        tenant.reply(status=OUT_OF_MEMORY)

@@ -1,5 +1,7 @@
 """Runs the cases of races.c."""
 
+import time
+
 import pytest
 from harness import MIB, PROGRAMS
 
@@ -39,3 +41,27 @@ def test_an_exit_handler_gets_its_turn_however_long_it_waits(machine):
     holder.hold(300 * MIB)
     holder.send("spin")
     assert child.finish().stdout.split() == ["paused", "intact"]
+
+
+def test_an_exit_handler_wakes_a_parked_tenant(machine):
+    child = machine.spawn(RACES, "call_at_exit", cotenant=True)
+    child.read_line()
+    assert "parked" in machine.cli("park", child.pid).stdout
+    assert child.finish().stdout.split() == ["paused", "intact"]
+
+
+def test_threads_that_were_refused_go_on_when_there_is_room(simulate):
+    machine = simulate(memory="128M")
+    child = machine.spawn(RACES, "refused_threads", cotenant=True)
+    child.read_line()
+    machine.cli("park", child.pid)
+    foreign = machine.shrink(4 * MIB)
+    child.send("")
+    machine.wait_until(lambda: "cannot bring" in child.stderr, "a refusal")
+    time.sleep(0.5)
+    foreign.child.finish()
+    child.finish()  # with no status meanwhile: its probe would wake the agent
+
+
+def test_a_cancelled_thread_keeps_no_lock(machine):
+    machine.cli("profile", "--", RACES, "cancelled_in_a_call")

@@ -38,7 +38,8 @@ CUresult allocations_finish_freeing(void)
 CUresult allocations_admit(admit_attempt *attempt, void *request, int gpu, uint64_t size)
 {
     CUresult result = admit_allocation(attempt, request);
-    if (result == CUDA_ERROR_OUT_OF_MEMORY && LOCKED((pool_free_idle(), allocation_any_freed()))) {
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && !room_is_shut_out() &&
+        LOCKED((pool_free_idle(), allocation_any_freed()))) {
         allocations_finish_freeing();
         result = admit_allocation(attempt, request);
     }

@@ -1,10 +1,14 @@
 /* Which GPUs the program sees. These hooks run in every process, tenant or not. */
 #include "preload/hooks/hooks.h"
 #include "preload/place/place.h"
+#include "preload/tenant/tenant.h"
 
 CUresult hook_cuInit(unsigned flags)
 {
-    return place_init(flags);
+    CUresult result = place_init(flags);
+    if (result == CUDA_SUCCESS)
+        tenant_note_init();
+    return result;
 }
 
 CUresult hook_cuDeviceGetCount(int *count)

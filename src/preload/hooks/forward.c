@@ -31,7 +31,7 @@ static const double no_floats[8];
 /* A parked tenant is not woken for the handlers that run after the driver's own end. */
 static CUresult enter(void)
 {
-    if (lobby_is_closed() && room_exiting)
+    if (lobby_is_closed() && tenant_driver_ended)
         return CUDA_ERROR_DEINITIALIZED;
     return room_enter_lobby() ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
@@ -61,8 +61,9 @@ static CUresult call_and_leave_gate(enum entry entry, void *target, const long w
 static int gated(enum entry entry, void *target, const long words[16], const double floats[8],
                  CUresult result)
 {
+    THREAD_UNCANCELLABLE;
     if (result == CUDA_SUCCESS) {
-        if (lobby_is_closed() && room_exiting)
+        if (lobby_is_closed() && tenant_driver_ended)
             return CUDA_ERROR_DEINITIALIZED;
         if ((gate.attention & (GATE_PACED | GATE_SPILLING)) && !gate_is_closed() && !enter()) {
             pace_count_call();

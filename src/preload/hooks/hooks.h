@@ -84,11 +84,12 @@ static inline CUstream hook_stream(CUstream stream, bool per_thread)
 
 /* Evaluates `call` until the driver has had room enough for it. */
 #define WITH_ROOM(device, call) RETRYING(((struct retry){.gpu = (device)}), call)
-#define RETRYING(first, call)                       \
-    ({                                              \
-        struct retry retry = (first);               \
-        CUresult tried;                             \
-        while (admit_again(&retry, tried = (call))) \
-            continue;                               \
-        tried;                                      \
+#define RETRYING(first, call)                                                                    \
+    ({                                                                                           \
+        struct retry retry = (first);                                                            \
+        CUresult tried;                                                                          \
+        while (                                                                                  \
+            admit_again(&retry, tried = room_is_shut_out() ? CUDA_ERROR_OUT_OF_MEMORY : (call))) \
+            continue;                                                                            \
+        tried;                                                                                   \
     })

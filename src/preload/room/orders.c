@@ -281,6 +281,7 @@ void room_turn_away(void)
 {
     room_lock();
     room.refusals++;
+    room_new_ask(); /* for a thread that is back at the gate before the others have left it */
     if (room.moving) {
         (void)snprintf(room.move_failure, sizeof(room.move_failure),
                        "its memory cannot be brought back");

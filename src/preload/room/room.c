@@ -8,6 +8,7 @@
 #include "preload/gate.h"
 #include "preload/link.h"
 #include "preload/room/state.h"
+#include "preload/thread.h"
 
 #include <string.h>
 
@@ -125,6 +126,7 @@ static void update_flags(void)
 
 void room_publish(void)
 {
+    THREAD_UNCANCELLABLE;
     update_flags();
     bool new_spill = !room.spilled_since && room_all_spilled() > 0;
     if (new_spill || room_all_spilled() == 0)

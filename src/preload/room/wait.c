@@ -13,6 +13,8 @@
 
 static bool told_of_long_wait;
 static __thread unsigned lobby_depth __attribute__((tls_model("initial-exec")));
+/* How deep the thread was, when it could not step back in. */
+static __thread unsigned lost_depth __attribute__((tls_model("initial-exec")));
 
 static void tell_of_long_wait(void)
 {
@@ -92,8 +94,15 @@ bool room_enter_lobby(void)
 
 void room_leave_lobby(void)
 {
-    if (--lobby_depth == 0)
+    if (lobby_depth == 0)
+        lost_depth--;
+    else if (--lobby_depth == 0)
         lobby_leave();
+}
+
+bool room_is_shut_out(void)
+{
+    return lobby_depth == 0 && lost_depth > 0;
 }
 
 /* The depth is cleared too, since a signal handler may make calls on this thread meanwhile. */
@@ -106,23 +115,27 @@ static unsigned step_out(void)
     return depth;
 }
 
-/* The caller goes on to call the driver, so there is no giving up here. */
-static void step_back_in(unsigned depth)
+/* One that has just been turned away does not wait to be turned away again. */
+static bool step_back_in(unsigned depth, bool turned_away)
 {
-    while (depth > 0 && !await_lobby())
-        clock_sleep(SECOND);
-    lobby_depth = depth;
+    bool back = depth == 0 || (turned_away ? lobby_try_enter() : await_lobby());
+    if (back)
+        lobby_depth = depth;
+    else
+        lost_depth += depth;
+    return back;
 }
 
 bool room_wait_at_gate(void)
 {
     unsigned depth = step_out();
     bool inside = await_gate();
-    step_back_in(depth);
+    step_back_in(depth, !inside); /* the lobby is open to whoever is inside the gate */
     return inside;
 }
 
-static enum room_answer await_room(int gpu, uint64_t bytes, bool guess, uint64_t *may_spill)
+static enum room_answer await_room(int gpu, uint64_t bytes, bool guess, uint64_t *may_spill,
+                                   bool *turned_away)
 {
     uint64_t long_at = clock_now() + LONG_WAIT;
     room_lock();
@@ -140,7 +153,8 @@ static enum room_answer await_room(int gpu, uint64_t bytes, bool guess, uint64_t
 
     enum room_answer answer = ROOM_GRANTED;
     struct wire_verdict verdict = room.answered ? room.verdict : (struct wire_verdict){0};
-    if (is_denied() || room.refusals != refusals) {
+    *turned_away = room.refusals != refusals;
+    if (is_denied() || *turned_away) {
         answer = ROOM_DENIED;
         withdraw_claim();
     } else if (room.answered) {
@@ -156,9 +170,9 @@ static enum room_answer await_room(int gpu, uint64_t bytes, bool guess, uint64_t
 enum room_answer room_claim(int gpu, uint64_t bytes, bool guess, uint64_t *may_spill)
 {
     unsigned depth = step_out();
-    enum room_answer answer = await_room(gpu, bytes, guess, may_spill);
-    step_back_in(depth);
-    return answer;
+    bool turned_away;
+    enum room_answer answer = await_room(gpu, bytes, guess, may_spill, &turned_away);
+    return step_back_in(depth, turned_away) ? answer : ROOM_DENIED;
 }
 
 void room_claim_unused(int gpu)

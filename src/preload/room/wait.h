@@ -10,6 +10,12 @@
 bool room_enter_lobby(void);
 void room_leave_lobby(void);
 
+/*
+ * Whether a wait below failed and left the thread outside the lobby: the tenant was parked
+ * meanwhile, and cannot be woken. The call must then fail without touching the driver again.
+ */
+bool room_is_shut_out(void);
+
 /* Returns inside the gate, or false if the tenant's memory cannot be brought back. */
 bool room_wait_at_gate(void);
 

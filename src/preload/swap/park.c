@@ -168,13 +168,13 @@ static void turn_back(const char *why)
 
 /*
  * A grant may be old, as when the process was stopped. NVML blocks in a checkpointed process, so
- * only the daemon can tell; with none, there is nothing to go by.
+ * only a daemon can tell, and one that has replaced the last may have given the room away.
  */
-static bool is_really_free(void)
+static bool is_really_free(bool blindly)
 {
     uint64_t free_bytes[MAX_GPUS];
     if (!room_mood().connected)
-        return true;
+        return blindly;
     bool enough = limit_free_on_cards(free_bytes);
     struct wire_report books = room_books();
     for (int gpu = 0; gpu < device_count; gpu++)
@@ -182,14 +182,14 @@ static bool is_really_free(void)
     return enough;
 }
 
-CUresult park_wake(void)
+CUresult park_wake(bool blindly)
 {
     if (!berth_has_room()) {
         if (move.pending && room_mood().may_spill)
             turn_back("the other GPU has failed, or had no room for it in time");
         return CUDA_ERROR_NOT_READY;
     }
-    if (checkpointed && !is_really_free())
+    if (checkpointed && !is_really_free(blindly))
         return CUDA_ERROR_OUT_OF_MEMORY;
     uint64_t began = clock_now();
     room_note((struct room_change){.changing = 1});

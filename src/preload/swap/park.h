@@ -15,6 +15,7 @@ void park_follow_order(const struct wire_order *order, char detail[WIRE_TEXT_SIZ
 
 /*
  * CUDA_ERROR_NOT_READY while it lacks the room: a restore that runs out of memory loses the
- * contexts for good. After a success the caller follows with room_landed.
+ * contexts for good. After a success the caller follows with room_landed. Without a daemon to
+ * confirm the room, it restores only if told to do so `blindly`.
  */
-CUresult park_wake(void);
+CUresult park_wake(bool blindly);

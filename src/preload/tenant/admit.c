@@ -79,7 +79,8 @@ static bool get_room(struct need *need, struct setbacks *setbacks)
 
 bool admit_find_gpu(int *gpu)
 {
-    return (*gpu != ADMIT_CURRENT_GPU || !DRIVER(cuCtxGetDevice)(gpu)) && device_is_managed(*gpu);
+    return !room_is_shut_out() && (*gpu != ADMIT_CURRENT_GPU || !DRIVER(cuCtxGetDevice)(gpu)) &&
+           device_is_managed(*gpu);
 }
 
 void admit_give_up_approval(struct need *need)
@@ -145,7 +146,8 @@ bool admit_again(struct retry *retry, CUresult result)
         tenant_mode == TENANT_SHARING && admit_find_gpu(&retry->gpu)) {
         uint64_t may_spill, bytes = guess(retry->gpu, retry->tries++);
         enum room_answer answer = room_claim(retry->gpu, bytes, true, &may_spill);
-        if (answer != ROOM_GRANTED && limit_allows_spill(retry->gpu) && gate_depth == 0) {
+        if (answer != ROOM_GRANTED && limit_allows_spill(retry->gpu) && gate_depth == 0 &&
+            !room_is_shut_out()) {
             room_unclaim(); /* a drain waits for a claim that was served */
             if (agent_make_way(retry->gpu, bytes))
                 return true;

@@ -25,7 +25,7 @@ CUresult admit_allocation(admit_attempt *attempt, void *request);
 
 #define ADMIT_CURRENT_GPU (-1)
 
-/* Replaces ADMIT_CURRENT_GPU. Returns whether the GPU is a managed one. */
+/* Replaces ADMIT_CURRENT_GPU. Returns whether the GPU is a managed one, and can be asked about. */
 bool admit_find_gpu(int *gpu);
 
 /* Whether `need->bytes` more are within the job's limit. If so they count until given up or used.

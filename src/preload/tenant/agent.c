@@ -168,10 +168,15 @@ static void back_off(struct agent *agent)
         now + CONNECT_PAUSE + now % 1021 * MILLISECOND; /* as good as random */
 }
 
+static bool may_wake_blindly(const struct agent *agent)
+{
+    return agent->alone_since && clock_now() >= agent->alone_since + WAKE_BLINDLY_AFTER;
+}
+
 /* Out-of-memory stands for any failure that may pass: the caller then tries again for a while. */
 static CUresult wake(struct agent *agent)
 {
-    CUresult result = park_wake();
+    CUresult result = park_wake(may_wake_blindly(agent));
     if (result == CUDA_ERROR_NOT_READY)
         return room_mood().may_spill ? CUDA_ERROR_OUT_OF_MEMORY : result;
     agent->restore_error = result;
@@ -238,7 +243,7 @@ static void reconnect(struct agent *agent)
     } else if (may_start) {
         log_debug("no daemon: %s", error);
         agent->alone_since = agent->alone_since ? agent->alone_since : clock_now();
-        if (!berth_is_parked() || clock_now() >= agent->alone_since + WAKE_BLINDLY_AFTER)
+        if (!berth_is_parked() || may_wake_blindly(agent))
             room_help_self();
     }
     agent->times.connect_at = clock_now() + CONNECT_PAUSE;

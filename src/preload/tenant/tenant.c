@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 _Atomic enum tenant_mode tenant_mode;
+atomic_bool tenant_driver_ended;
 
 /* CUDA does not work in the child, so every call goes to the driver, which says so. */
 static void after_fork_in_child(void)
@@ -35,6 +36,18 @@ static void before_exit(void)
 {
     if (tenant_mode == TENANT_SHARING)
         agent_rest();
+}
+
+static void note_driver_end(void)
+{
+    tenant_driver_ended = true;
+}
+
+void tenant_note_init(void)
+{
+    static atomic_bool noted;
+    if (!noted && !atomic_exchange(&noted, true) && atexit(note_driver_end) != 0)
+        noted = false;
 }
 
 /* Returns NULL, or why the tenant cannot share. */
@@ -75,6 +88,7 @@ static const char *join(char error[LINK_ERROR_SIZE])
 static void start(void)
 {
     char error[LINK_ERROR_SIZE];
+    tenant_note_init(); /* if its cuInit did not come by us */
     pthread_atfork(NULL, NULL, after_fork_in_child);
     const char *why = join(error);
     if (why)
