@@ -58,12 +58,9 @@ static const char *check_share(char *value)
     return terms_parse_share(value, &(uint32_t){0});
 }
 
-static const char *check_duration(char *value)
+static const char *check_park_after(char *value)
 {
-    if (strcasecmp(value, "never") != 0)
-        return units_parse_duration(value, &(uint64_t){0});
-    snprintf(value, PATH_MAX, "%dd", TERMS_NEVER_PARK_DAYS);
-    return NULL;
+    return terms_parse_park_after(value, &(uint64_t){0});
 }
 
 static const char *check_gpus(char *value)
@@ -108,7 +105,7 @@ static const struct setting {
     SETTING("gpus", "N", "COTENANT_GPUS", check_gpus,
             "Show the job only N of the GPUs that it may use: the least loaded when it first "
             "starts CUDA"),
-    SETTING("park-after", "DURATION", "COTENANT_PARK_AFTER", check_duration,
+    SETTING("park-after", "DURATION", "COTENANT_PARK_AFTER", check_park_after,
             "Give up all that it holds on the GPU when it has been idle for that long, such as "
             "10m, or never; default: the daemon's park-after, normally never"),
     SETTING("host-memory", "SIZE", "COTENANT_HOST_MEMORY", check_size,

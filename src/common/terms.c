@@ -12,6 +12,12 @@ static bool is_blank(const char *text)
     return text[strspn(text, BLANKS)] == '\0';
 }
 
+static bool is_word(const char *text, const char *word)
+{
+    text += strspn(text, BLANKS);
+    return strncasecmp(text, word, strlen(word)) == 0 && is_blank(text + strlen(word));
+}
+
 const char *terms_priority_name(int32_t priority)
 {
     return priority > WIRE_NORMAL ? "high" : priority < WIRE_NORMAL ? "low" : "normal";
@@ -19,10 +25,8 @@ const char *terms_priority_name(int32_t priority)
 
 const char *terms_parse_priority(const char *text, int32_t *priority)
 {
-    text += strspn(text, BLANKS);
     for (int32_t candidate = WIRE_LOW; candidate <= WIRE_HIGH; candidate++) {
-        const char *name = terms_priority_name(candidate);
-        if (strncasecmp(text, name, strlen(name)) == 0 && is_blank(text + strlen(name))) {
+        if (is_word(text, terms_priority_name(candidate))) {
             *priority = candidate;
             return NULL;
         }
@@ -39,6 +43,14 @@ static bool parse_count(const char *text, uint32_t largest, uint32_t *count)
         return false;
     *count = number;
     return true;
+}
+
+const char *terms_parse_park_after(const char *text, uint64_t *duration)
+{
+    if (!is_word(text, "never"))
+        return units_parse_duration(text, duration);
+    *duration = TERMS_NEVER_PARK;
+    return NULL;
 }
 
 const char *terms_parse_share(const char *text, uint32_t *share)

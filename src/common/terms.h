@@ -4,7 +4,7 @@
 #include "common/wire.h"
 
 /* How a job says "never park", since saying nothing gets it the daemon's time. */
-#define TERMS_NEVER_PARK_DAYS 10000
+#define TERMS_NEVER_PARK (SECOND * 86400 * 10000)
 #define TERMS_LARGEST_SHARE 1000
 #define TERMS_LARGEST_MEMORY (UINT64_C(1) << 46)
 #define TERMS_WHOLE_CARD UINT64_C(1000000)
@@ -12,6 +12,7 @@
 /* These return NULL, or a static text with the reason for the refusal and an example. */
 const char *terms_parse_priority(const char *text, int32_t *priority);
 const char *terms_parse_share(const char *text, uint32_t *share);
+const char *terms_parse_park_after(const char *text, uint64_t *duration);
 const char *terms_parse_gpus(const char *text, uint32_t *count);
 const char *terms_parse_memory(const char *text, struct wire_limit *memory);
 

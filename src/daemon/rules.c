@@ -66,7 +66,7 @@ struct wire_terms rules_apply(struct wire_terms wishes, uid_t uid, uint32_t gpus
     if (cut)
         cut->text[0] = '\0';
     terms.park_after = wishes.park_after ? wishes.park_after : config_values()->park_after;
-    if (terms.park_after >= SECOND * 86400 * TERMS_NEVER_PARK_DAYS)
+    if (terms.park_after >= TERMS_NEVER_PARK)
         terms.park_after = 0;
 
     terms.memory = terms_is_limit(wishes.memory) ? wishes.memory : rules.defaults.memory;

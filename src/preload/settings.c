@@ -135,7 +135,7 @@ void settings_read(void)
     READ("COTENANT_HOST_MEMORY", settings.host_memory, parse_size);
     READ("COTENANT_PRIORITY", settings.hello.terms.priority, parse_priority);
     READ("COTENANT_SHARE", settings.hello.terms.share, terms_parse_share);
-    READ("COTENANT_PARK_AFTER", settings.hello.terms.park_after, units_parse_duration);
+    READ("COTENANT_PARK_AFTER", settings.hello.terms.park_after, terms_parse_park_after);
     READ("COTENANT_MEMORY", settings.hello.terms.memory, terms_parse_memory);
 }
 

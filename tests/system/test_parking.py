@@ -4,7 +4,7 @@ import signal
 
 import pytest
 from faults import await_figures, await_stop, check_ledger, finish
-from harness import COTENANT, MIB, OUT_OF_MEMORY, PROGRAMS, Workload
+from harness import COTENANT, LIBRARY, MIB, OUT_OF_MEMORY, PROGRAMS, Workload
 
 HELD = 8 * MIB
 CONTEXT = 8 * MIB
@@ -91,6 +91,15 @@ def test_park_after(machine):
     for _ in range(2):
         await_figures(machine, tenant, state="parked")
         tenant.ask("verify")
+
+
+def test_never_in_a_bare_preloads_variable_overrides_the_daemon(machine):
+    machine.start_daemon("--park-after=50ms")
+    env = {"LD_PRELOAD": LIBRARY, "COTENANT_PARK_AFTER": " Never"}
+    exempt, idle = holder(machine, cotenant=False, env=env), holder(machine)
+    await_figures(machine, idle, state="parked")
+    assert machine.tenant(exempt.pid)["evictions"] == 0
+    assert exempt.child.stderr == ""
 
 
 @pytest.mark.parametrize(
