@@ -162,6 +162,14 @@ bool environment_lend(const char *list)
     return lent != NULL;
 }
 
+const char *environment_visible(void)
+{
+    const char *list = secure_getenv(ENVIRONMENT_VISIBLE);
+    if (!lent || list != lent + sizeof(ENVIRONMENT_VISIBLE))
+        return list;
+    return displaced ? displaced + sizeof(ENVIRONMENT_VISIBLE) : NULL;
+}
+
 /* What another thread has set meanwhile stays. */
 void environment_take_back(void)
 {

@@ -29,3 +29,6 @@ const struct environment_job *environment_job(void);
  */
 bool environment_lend(const char *list);
 void environment_take_back(void);
+
+/* The variable as the program has set it, also during a loan. */
+const char *environment_visible(void);

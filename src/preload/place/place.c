@@ -26,6 +26,8 @@ struct view {
 
 /* Guards the cards and the choices, and the loan of the variable. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t start_ended = PTHREAD_COND_INITIALIZER;
+static bool starting; /* a thread is in the driver's cuInit */
 static struct cards cards;
 static const char *failure;       /* why there are none */
 static struct cards_list allowed; /* to the job */
@@ -60,6 +62,15 @@ static void warn_unplaced(const char *why)
 static void after_fork_in_child(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    start_ended = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    starting = false;
+}
+
+/* Not at the first call: that may wait for a fork under way, whose child then has no handler. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    if (environment_job()->wanted)
+        pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
 /*
@@ -76,8 +87,6 @@ static void begin(void)
     pthread_mutex_lock(&lock);
     if (!is_stale || surveyed == order)
         return;
-    if (surveyed == UNSURVEYED)
-        pthread_atfork(NULL, NULL, after_fork_in_child);
     cards = found;
     failure = why;
     allowed = cards_parse(&cards, environment_job()->allowed);
@@ -196,7 +205,7 @@ static struct view look(const char *visible)
 
 static CUresult start(unsigned flags)
 {
-    const char *visible = secure_getenv(ENVIRONMENT_VISIBLE);
+    const char *visible = environment_visible();
     struct view view = look(visible);
     unsigned wanted = environment_job()->wanted;
     if (view.driver.count > 0 && view.driver.count < wanted)
@@ -211,7 +220,12 @@ static CUresult start(unsigned flags)
     if (lends && !environment_lend(list))
         return CUDA_ERROR_OUT_OF_MEMORY;
     shown = (int)view.shown;
+    starting = true;
+    pthread_mutex_unlock(&lock); /* the driver may need the loader's lock too */
     CUresult result = DRIVER(cuInit)(flags);
+    pthread_mutex_lock(&lock);
+    starting = false;
+    pthread_cond_broadcast(&start_ended);
     if (lends)
         environment_take_back();
     started = result == CUDA_SUCCESS;
@@ -226,9 +240,12 @@ CUresult place_init(unsigned flags)
     if (!job->wanted || started || busy)
         return DRIVER(cuInit)(flags);
     begin();
-    CUresult result = started ? DRIVER(cuInit)(flags) : start(flags);
+    while (starting)
+        pthread_cond_wait(&start_ended, &lock);
+    bool is_first = !started;
+    CUresult result = is_first ? start(flags) : CUDA_SUCCESS;
     end();
-    return result;
+    return is_first ? result : DRIVER(cuInit)(flags);
 }
 
 int place_shown(void)
@@ -286,7 +303,7 @@ static void list_indices(uint8_t indices[CARDS_MOST_INDICES])
         indices[index] = index;
     if (!busy) {
         begin();
-        const char *visible = secure_getenv(ENVIRONMENT_VISIBLE);
+        const char *visible = environment_visible();
         struct view view = look(visible);
         renumber(indices, environment_job()->allowed ? &allowed : NULL, &of_job.arranged,
                  job_size());
