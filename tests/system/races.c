@@ -143,6 +143,30 @@ static void call_at_exit(void)
     pause_for_test();
 }
 
+static void free_at_exit(void)
+{
+    printf("%d\n", cuMemFree(buffer));
+}
+
+/* The test has it parked and paused. */
+static void release_at_exit(void)
+{
+    buffer = gpu_alloc(4 * MIB);
+    pause_for_test();
+}
+
+static void ask_at_exit(void)
+{
+    for (int i = 0; i < 2; i++)
+        printf("%d\n", cuCtxSynchronize());
+}
+
+/* The test has it parked, on a GPU that is then lost. */
+static void refused_at_exit(void)
+{
+    pause_for_test();
+}
+
 static void *insist(void *unused)
 {
     MUST(cuCtxSetCurrent(context));
@@ -194,17 +218,21 @@ static void cancelled_in_a_call(void)
 
 int main(int argc, char **argv)
 {
-#define CASE(name)  \
-    {               \
-#name, name \
+#define CASE(name, handler)  \
+    {                        \
+#name, name, handler \
     }
     static const struct {
         const char *name;
         void (*run)(void);
+        void (*at_exit)(void);
     } cases[] = {
-        CASE(frees_and_captures),      CASE(freed_during_a_capture), CASE(free_beside_another_gpu),
-        CASE(probed_before_a_capture), CASE(call_at_exit),           CASE(refused_threads),
-        CASE(cancelled_in_a_call)};
+        CASE(frees_and_captures, NULL),      CASE(freed_during_a_capture, NULL),
+        CASE(free_beside_another_gpu, NULL), CASE(probed_before_a_capture, NULL),
+        CASE(call_at_exit, verify_at_exit),  CASE(release_at_exit, free_at_exit),
+        CASE(refused_at_exit, ask_at_exit),  CASE(refused_threads, NULL),
+        CASE(cancelled_in_a_call, NULL),
+    };
     size_t i = 0;
     while (argc == 2 && i < COUNT_OF(cases) && strcmp(argv[1], cases[i].name) != 0)
         i++;
@@ -212,7 +240,7 @@ int main(int argc, char **argv)
 
     /* After the driver's handler and before the library's, so that it runs between the two. */
     MUST(cuInit(0));
-    REQUIRE(cases[i].run != call_at_exit || atexit(verify_at_exit) == 0);
+    REQUIRE(!cases[i].at_exit || atexit(cases[i].at_exit) == 0);
     MUST(gpu_open(0));
     context = gpu.context;
     cases[i].run();

@@ -3,9 +3,10 @@
 import time
 
 import pytest
-from harness import MIB, PROGRAMS
+from harness import MIB, OUT_OF_MEMORY, PROGRAMS
 
 RACES = PROGRAMS / "races"
+DEINITIALIZED = 4
 
 
 @pytest.mark.parametrize("cotenant", [False, True], ids=["native", "managed"])
@@ -48,6 +49,23 @@ def test_an_exit_handler_wakes_a_parked_tenant(machine):
     child.read_line()
     assert "parked" in machine.cli("park", child.pid).stdout
     assert child.finish().stdout.split() == ["paused", "intact"]
+
+
+def test_a_free_at_exit_wakes_no_parked_tenant(machine):
+    child = machine.spawn(RACES, "release_at_exit", cotenant=True)
+    child.read_line()
+    machine.cli("pause", child.pid)
+    machine.cli("park", child.pid)
+    assert child.finish().stdout.split() == ["paused", str(DEINITIALIZED)]
+
+
+def test_one_refusal_at_exit_is_the_last(simulate):
+    machine = simulate(gpus=2)
+    child = machine.spawn(RACES, "refused_at_exit", cotenant=True)
+    child.read_line()
+    machine.cli("park", child.pid)
+    machine.lose_gpu(0)
+    assert child.finish().stdout.split() == ["paused", str(OUT_OF_MEMORY), str(DEINITIALIZED)]
 
 
 def test_threads_that_were_refused_go_on_when_there_is_room(simulate):

@@ -9,6 +9,8 @@
 #include "preload/tenant/tenant.h"
 #include "preload/thread.h"
 
+#include <string.h>
+
 static void *const hooks[ENTRY_COUNT] = {
 #define PASS(name)
 #define WAKES(name)
@@ -28,10 +30,25 @@ static CUresult call_with(void *target, const long w[16], const double f[8])
 
 static const double no_floats[8];
 
-/* A parked tenant is not woken for the handlers that run after the driver's own end. */
-static CUresult enter(void)
+static bool only_releases(enum entry entry)
 {
-    if (lobby_is_closed() && tenant_driver_ended)
+    static const char *const words[] = {"Destroy", "Free",  "Release",
+                                        "Unload",  "Unmap", "Unregister"};
+    for (size_t i = 0; entry < ENTRY_COUNT && i < COUNT_OF(words); i++)
+        if (strstr(entry_rows[entry].name, words[i]))
+            return true;
+    return false;
+}
+
+/* An exit handler may still want its results, but the end of the process releases everything. */
+static bool stays_parked(enum entry entry)
+{
+    return lobby_is_closed() && (room_past_waking || (room_exiting && only_releases(entry)));
+}
+
+static CUresult enter(enum entry entry)
+{
+    if (stays_parked(entry))
         return CUDA_ERROR_DEINITIALIZED;
     return room_enter_lobby() ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
@@ -63,9 +80,9 @@ static int gated(enum entry entry, void *target, const long words[16], const dou
 {
     THREAD_UNCANCELLABLE;
     if (result == CUDA_SUCCESS) {
-        if (lobby_is_closed() && tenant_driver_ended)
+        if (stays_parked(entry))
             return CUDA_ERROR_DEINITIALIZED;
-        if ((gate.attention & (GATE_PACED | GATE_SPILLING)) && !gate_is_closed() && !enter()) {
+        if ((gate.attention & (GATE_PACED | GATE_SPILLING)) && !gate_is_closed() && !enter(entry)) {
             pace_count_call();
             room_leave_lobby();
         }
@@ -73,7 +90,7 @@ static int gated(enum entry entry, void *target, const long words[16], const dou
             return CUDA_ERROR_OUT_OF_MEMORY;
         result = call_and_leave_gate(entry, target, words, floats);
     }
-    if ((result != CUDA_ERROR_OUT_OF_MEMORY && !(gate.attention & GATE_SPILLING)) || enter())
+    if ((result != CUDA_ERROR_OUT_OF_MEMORY && !(gate.attention & GATE_SPILLING)) || enter(entry))
         return (int)result;
     for (struct retry retry = {.gpu = ADMIT_CURRENT_GPU}; admit_again(&retry, result);) {
         if (admit_enter())
@@ -89,7 +106,7 @@ static int gated(enum entry entry, void *target, const long words[16], const dou
 
 static int waking(enum entry entry, void *target, const long words[16], const double floats[8])
 {
-    CUresult refusal = enter();
+    CUresult refusal = enter(entry);
     if (refusal)
         return (int)refusal;
     return leave(entry, call_with(target, words, floats));
@@ -128,7 +145,7 @@ static bool is_hooked(enum entry entry)
 int forward_handled(enum entry entry, const long words[16])
 {
     THREAD_UNCANCELLABLE;
-    CUresult refusal = enter();
+    CUresult refusal = enter(entry);
     if (refusal)
         return (int)refusal;
     bool hooked = entry_ready(true) && entry_address(entry) && is_hooked(entry);

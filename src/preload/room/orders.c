@@ -14,7 +14,7 @@
 #define RESEND_TIME (10 * MILLISECOND)
 #define LASTING_SPILL (5 * SECOND)
 
-atomic_bool room_exiting;
+atomic_bool room_exiting, room_past_waking;
 
 void room_init(const struct wire_terms *terms)
 {
@@ -280,6 +280,8 @@ void room_help_self(void)
 void room_turn_away(void)
 {
     room_lock();
+    if (room_exiting)
+        room_past_waking = true;
     room.refusals++;
     room_new_ask(); /* for a thread that is back at the gate before the others have left it */
     if (room.moving) {

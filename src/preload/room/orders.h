@@ -43,6 +43,9 @@ void room_order_done(const struct room_task *task, enum wire_outcome outcome, ui
 /* Set when the program begins to exit: the agent then works only for a call that waits. */
 extern atomic_bool room_exiting;
 
+/* Set later in the exit, once the driver has ended or a call was refused: parked stays parked. */
+extern atomic_bool room_past_waking;
+
 struct room_mood {
     bool connected;
     bool wanted;          /* a call waits */

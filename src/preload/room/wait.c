@@ -5,6 +5,7 @@
 #include "preload/device.h"
 #include "preload/gate.h"
 #include "preload/lobby.h"
+#include "preload/room/orders.h"
 #include "preload/room/state.h"
 #include "preload/thread.h"
 #include "preload/timeline.h"
@@ -77,7 +78,7 @@ static bool await_gate(void)
 static bool await_lobby(void)
 {
     while (!lobby_try_enter()) {
-        if (!await_gate())
+        if (room_past_waking || !await_gate())
             return false;
         gate_leave();
     }

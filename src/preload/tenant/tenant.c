@@ -18,7 +18,6 @@
 #include <unistd.h>
 
 _Atomic enum tenant_mode tenant_mode;
-atomic_bool tenant_driver_ended;
 
 /* CUDA does not work in the child, so every call goes to the driver, which says so. */
 static void after_fork_in_child(void)
@@ -38,9 +37,10 @@ static void before_exit(void)
         agent_rest();
 }
 
+/* The last handler before the driver's own. */
 static void note_driver_end(void)
 {
-    tenant_driver_ended = true;
+    room_past_waking = true;
 }
 
 void tenant_note_init(void)

@@ -13,9 +13,6 @@ enum tenant_mode {
 
 extern _Atomic enum tenant_mode tenant_mode;
 
-/* Set by the last exit handler before the driver's own. */
-extern atomic_bool tenant_driver_ended;
-
 /* Right after a cuInit has succeeded, before the program can register an exit handler. */
 void tenant_note_init(void);
 
