@@ -54,6 +54,11 @@ Sizes and durations are written as in *cotenant*(1).
 *[users]* holds the rules for everybody. *[user* _NAME_*]*, with a name or a
 uid, changes them for one user. They apply to each job by itself.
 
+The daemon waits up to 2 seconds for the names to be looked up, and jobs run on
+meanwhile. A name that is not found is tried again, at least once a minute, and
+its section then counts for running jobs too. A name that was found keeps its
+uid if a later look-up fails.
+
 *default-memory*, *default-priority*, *default-share*
 	What a job gets that does not ask. Defaults: none, normal and 1.
 

@@ -180,6 +180,38 @@ void client_introduce(struct client *client)
         event_del(client->deadline);
 }
 
+void client_hold(struct client *client, uint64_t time)
+{
+    client->introduced = client->held = true;
+    client_stop_reading(client);
+    daemon_set_timer(client->deadline, time);
+}
+
+void client_end_holds(void)
+{
+    struct client *client;
+    TAILQ_FOREACH (client, &clients, link)
+        if (client->held)
+            event_active(client->deadline, EV_TIMEOUT, 0);
+}
+
+static void take_input(struct client *client)
+{
+    size_t used = 0;
+    for (size_t step = 1; step && is_reading(client); used += step)
+        step = client->protocol->receive(client, client->input + used, client->input_size - used);
+    client->input_size -= used;
+    memmove(client->input, client->input + used, client->input_size);
+    daemon_settle_soon();
+}
+
+static void end_hold(struct client *client)
+{
+    client->held = false;
+    client_resume_reading(client);
+    take_input(client);
+}
+
 void client_read(struct client *client)
 {
     for (unsigned reads = 0; reads < READS_IN_A_ROW && is_reading(client); reads++) {
@@ -191,13 +223,7 @@ void client_read(struct client *client)
             return;
         }
         client->input_size += (size_t)got;
-        size_t used = 0;
-        for (size_t step = 1; step && is_reading(client); used += step)
-            step =
-                client->protocol->receive(client, client->input + used, client->input_size - used);
-        client->input_size -= used;
-        memmove(client->input, client->input + used, client->input_size);
-        daemon_settle_soon();
+        take_input(client);
         if ((size_t)got < space)
             return;
     }
@@ -211,6 +237,8 @@ static void on_event(evutil_socket_t fd, short what, void *argument)
         client_read(client);
     else if (what & EV_WRITE)
         write_output(client);
+    else if (client->held)
+        end_hold(client);
     else
         client_drop(client, client->finishing ? "it did not read its reply in time"
                                               : "it sent no whole message in time");

@@ -32,7 +32,7 @@ struct client {
     const struct client_protocol *protocol;
     struct event *readable, *writable, *deadline;
     struct evbuffer *output;
-    bool introduced, finishing, pending;
+    bool introduced, held, finishing, pending;
     size_t input_size;
     uint8_t input[2 * WIRE_MAX_MESSAGE];
 };
@@ -47,6 +47,9 @@ void client_read(struct client *client);
 /* For one that has made its only request, and may shut down its side. */
 void client_stop_reading(struct client *client);
 void client_resume_reading(struct client *client);
+/* From `receive`, which leaves the first message: it comes again at `time` or client_end_holds. */
+void client_hold(struct client *client, uint64_t time);
+void client_end_holds(void);
 
 /* Queues bytes for client_flush. */
 void client_send(struct client *client, const void *bytes, size_t size);

@@ -3,18 +3,16 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/path.h"
+#include "daemon/directory.h"
 #include "gpus/gpus.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
-
-#define LOOK_UP_REST (60 * SECOND)
 
 static const char *flags[CONFIG_KEYS];
 static enum config_purpose purpose;
@@ -23,11 +21,6 @@ static bool is_default;
 
 static struct config_file in_force;
 static uint32_t managed;
-
-static struct look_up {
-    uid_t uid;
-    uint64_t rests_until;
-} look_ups[256];
 
 const char *config_set_flag(enum config_key key, const char *text)
 {
@@ -100,25 +93,32 @@ static const char *read_bytes(char *bytes, size_t *size)
     return refusal;
 }
 
+static bool is_uid(const char *name, uid_t *uid)
+{
+    char *end;
+    unsigned long long number = strtoull(name, &end, 10);
+    if (!isdigit((unsigned char)*name) || *end || number >= UINT32_MAX)
+        return false;
+    *uid = (uid_t)number;
+    return true;
+}
+
 static void find_user(struct config_user *user)
 {
-    char lower[sizeof(user->name)];
-    for (size_t i = 0; i < sizeof(lower); i++)
-        lower[i] = (char)tolower((unsigned char)user->name[i]);
-    char *end;
-    unsigned long long number = strtoull(user->name, &end, 10);
-    if (isdigit((unsigned char)*lower) && !*end && number < UINT32_MAX) {
-        user->found = true;
-        user->uid = (uid_t)number;
-        return;
-    }
-    const struct passwd *entry = getpwnam(user->name);
-    if (!entry && strcmp(lower, user->name) != 0)
-        entry = getpwnam(lower);
-    user->found = entry != NULL;
-    user->uid = entry ? entry->pw_uid : 0;
-    /* No refusal: the directory of users may come up later than the daemon. */
-    if (!entry)
+    user->found = is_uid(user->name, &user->uid) || directory_uid_of(user->name, &user->uid);
+}
+
+/* No refusal: the directory of users may come up later than the daemon, or be down for a while. */
+static void check_user(const struct config_user *user)
+{
+    bool late = directory_owes_name(user->name);
+    if (user->found && !late && directory_missed_name(user->name))
+        log_warn("%s:%u: there is no user '%s' now; the section stays with uid %u", path,
+                 user->line, user->name, user->uid);
+    else if (!user->found && late)
+        log_warn("%s:%u: the directory of users is slow; the section counts once '%s' is found",
+                 path, user->line, user->name);
+    else if (!user->found)
         log_warn("%s:%u: there is no user '%s' now; check the name, or write the uid", path,
                  user->line, user->name);
 }
@@ -163,7 +163,7 @@ static void check_swap_dir(const struct config_file *file)
     log_warn("%s", config_blame(file, CONFIG_SWAP_DIR, reason));
 }
 
-const char *config_read(struct config_file *file)
+const char *config_begin_reading(struct config_file *file)
 {
     struct config_fault fault;
     size_t size = 0;
@@ -185,15 +185,34 @@ const char *config_read(struct config_file *file)
     for (enum config_key key = 0; key < CONFIG_KEYS; key++)
         if (flags[key])
             config_values_read(&file->values, key, flags[key]);
+    for (size_t i = 0; i < file->user_count; i++)
+        if (!is_uid(file->users[i].name, &file->users[i].uid))
+            directory_ask_name(file->users[i].name);
+    return NULL;
+}
+
+const char *config_finish_reading(struct config_file *file)
+{
     for (size_t i = 0; i < file->user_count; i++) {
         find_user(&file->users[i]);
-        if ((refusal = find_repeat(file, &file->users[i]))) {
+        check_user(&file->users[i]);
+        const char *refusal = find_repeat(file, &file->users[i]);
+        if (refusal) {
             config_file_free(file);
             return refusal;
         }
     }
     check_swap_dir(file);
     return NULL;
+}
+
+const char *config_read(struct config_file *file)
+{
+    const char *refusal = config_begin_reading(file);
+    if (refusal)
+        return refusal;
+    directory_await(clock_now() + CONFIG_DIRECTORY_PATIENCE);
+    return config_finish_reading(file);
 }
 
 static uint32_t find_gpu(const struct config_gpu *named)
@@ -232,7 +251,33 @@ void config_adopt(const struct config_file *file, uint32_t gpus)
     config_file_free(&in_force);
     in_force = *file;
     managed = gpus;
-    memset(look_ups, 0, sizeof(look_ups));
+}
+
+bool config_note_user(const char *name)
+{
+    bool changed = false;
+    for (size_t i = 0; i < in_force.user_count; i++) {
+        struct config_user *user = &in_force.users[i];
+        if (strcasecmp(user->name, name) != 0)
+            continue;
+        bool was_found = user->found;
+        uid_t old_uid = user->uid;
+        find_user(user);
+        changed |= user->found != was_found || user->uid != old_uid;
+    }
+    return changed;
+}
+
+bool config_seek_users(void)
+{
+    bool any = false;
+    for (size_t i = 0; i < in_force.user_count; i++) {
+        if (in_force.users[i].found)
+            continue;
+        directory_ask_name(in_force.users[i].name);
+        any = true;
+    }
+    return any;
 }
 
 const struct config_values *config_values(void)
@@ -245,32 +290,11 @@ uint32_t config_gpus(void)
     return managed;
 }
 
-/* A look-up may go over the network, and holds up every tenant, so it is not repeated soon. */
-static const struct passwd *look_up(uid_t uid)
-{
-    struct look_up *last = &look_ups[uid % COUNT_OF(look_ups)];
-    if (last->uid == uid && clock_now() < last->rests_until)
-        return NULL;
-    const struct passwd *entry = getpwuid(uid);
-    *last = (struct look_up){uid, clock_now() + LOOK_UP_REST};
-    return entry;
-}
-
 struct config_rules config_rules_of(uid_t uid)
 {
     struct config_rules rules = in_force.values.rules;
-    const struct passwd *entry = NULL;
-    bool looked_up = false;
     for (size_t i = 0; i < in_force.user_count; i++) {
-        struct config_user *user = &in_force.users[i];
-        if (!user->found && !looked_up) {
-            entry = look_up(uid);
-            looked_up = true;
-        }
-        if (!user->found && entry && strcasecmp(entry->pw_name, user->name) == 0) {
-            user->found = true;
-            user->uid = uid;
-        }
+        const struct config_user *user = &in_force.users[i];
         if (user->found && user->uid == uid)
             config_file_overlay(&rules, user);
     }

@@ -5,6 +5,8 @@
 
 #define CONFIG_DEFAULT_PATH "/etc/cotenant.conf"
 #define CONFIG_VARIABLE "COTENANT_CONFIG"
+/* For the names in a file. The sections of those that are late count once they are found. */
+#define CONFIG_DIRECTORY_PATIENCE (2 * SECOND)
 
 enum config_purpose {
     CONFIG_TO_SERVE,
@@ -19,8 +21,14 @@ const char *config_set_flag(enum config_key key, const char *text);
 void config_choose(const char *named, enum config_purpose why);
 const char *config_path(void);
 
-/* Reads the file and lays the flags over it. Returns NULL, or why not: then `file` holds nothing.
+/*
+ * Reads the file, lays the flags over it, and has its users looked up.
+ * Returns NULL, or why not: then `file` holds nothing.
  */
+const char *config_begin_reading(struct config_file *file);
+/* Finds its users, as far as the directory has answered. Returns the same. */
+const char *config_finish_reading(struct config_file *file);
+/* Both, with a wait for the directory in between. Only before there is an event loop. */
 const char *config_read(struct config_file *file);
 
 /*
@@ -34,6 +42,11 @@ const char *config_blame(const struct config_file *file, enum config_key key, co
 
 /* Takes over `file`. */
 void config_adopt(const struct config_file *file, uint32_t gpus);
+
+/* The directory has found that name. Returns whether that changes somebody's rules. */
+bool config_note_user(const char *name);
+/* Has the users in force who were not found looked up again. Returns whether there are any. */
+bool config_seek_users(void);
 
 const struct config_values *config_values(void);
 /* The GPUs that new tenants share. */

@@ -151,7 +151,7 @@ const char *daemon_run(struct daemon_options *options, int tenant_fd, int contro
     settle_event = evtimer_new(daemon_events, settle, NULL);
     unused_timer = evtimer_new(daemon_events, stop, "nobody has used it for 10 minutes");
     if (!settle_event || !unused_timer || !client_listen(tenant_fd, &tenant_protocol) ||
-        !client_listen(control_fd, &control_protocol) || !watch_start())
+        !client_listen(control_fd, &control_protocol) || !watch_start() || !reload_start())
         return failure;
 
     const char *refusal = reload_apply(&options->config, options->gpus);

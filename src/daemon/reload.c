@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "daemon/daemon.h"
+#include "daemon/directory.h"
 #include "daemon/job.h"
 #include "daemon/metrics.h"
 #include "daemon/notify.h"
@@ -11,6 +12,17 @@
 #include "policy/balance.h"
 
 #include <string.h>
+
+static struct config_file waiting; /* for its users to be looked up */
+static bool is_waiting;
+static struct event *finish_timer, *seek_timer;
+static uint64_t seek_rest;
+
+static void seek_later(uint64_t last_rest)
+{
+    seek_rest = directory_next_rest(last_rest);
+    daemon_set_timer(seek_timer, clock_now() + seek_rest);
+}
 
 const char *reload_check(const struct config_file *file, uint32_t *gpus)
 {
@@ -33,6 +45,7 @@ const char *reload_apply(struct config_file *file, uint32_t gpus)
     }
 
     config_adopt(file, gpus);
+    seek_later(0);
     const struct config_values *values = config_values();
     policy_set_turn(daemon_policy, values->turn);
     policy_set_host_budget(daemon_policy, values->host_memory ? values->host_memory : UINT64_MAX);
@@ -44,25 +57,24 @@ const char *reload_apply(struct config_file *file, uint32_t gpus)
     return NULL;
 }
 
-static const char *reload(void)
+static const char *apply_waiting(void)
 {
-    struct config_file file;
     uint32_t gpus;
-    const char *refusal = config_read(&file);
+    const char *refusal = config_finish_reading(&waiting);
     if (refusal)
         return refusal;
-    refusal = reload_check(&file, &gpus);
+    refusal = reload_check(&waiting, &gpus);
     if (!refusal)
-        return reload_apply(&file, gpus);
-    config_file_free(&file);
+        return reload_apply(&waiting, gpus);
+    config_file_free(&waiting);
     return refusal;
 }
 
-void reload_now(void)
+static void conclude(const char *refusal)
 {
     char status[1024];
-    notify_reloading();
-    const char *refusal = reload();
+    is_waiting = false;
+    event_del(finish_timer);
     if (refusal) {
         snprintf(status, sizeof(status), "keeping the old settings: %s", refusal);
         log_error("%s", status);
@@ -73,4 +85,56 @@ void reload_now(void)
         log_line(undone ? LOG_WARN : LOG_INFO, "%s", status);
     }
     notify_ready(status);
+}
+
+static void finish(evutil_socket_t fd, short what, void *unused)
+{
+    (void)fd, (void)what, (void)unused;
+    conclude(apply_waiting());
+}
+
+static void finish_if_answered(void)
+{
+    if (is_waiting && !directory_owes_name(NULL))
+        finish(-1, 0, NULL);
+}
+
+void reload_now(void)
+{
+    /* The file that a reload still waits with is out of date, so this reload takes its place. */
+    if (is_waiting) {
+        config_file_free(&waiting);
+    } else {
+        notify_reloading();
+        daemon_set_timer(finish_timer, clock_now() + CONFIG_DIRECTORY_PATIENCE);
+    }
+    const char *refusal = config_begin_reading(&waiting);
+    is_waiting = true;
+    if (refusal)
+        conclude(refusal);
+    finish_if_answered();
+}
+
+static void seek_users(evutil_socket_t fd, short what, void *unused)
+{
+    (void)fd, (void)what, (void)unused;
+    if (config_seek_users())
+        seek_later(seek_rest);
+}
+
+static void note_answer(const char *name)
+{
+    if (name && config_note_user(name)) {
+        job_apply_rules();
+        daemon_settle_soon();
+    }
+    finish_if_answered();
+    client_end_holds();
+}
+
+bool reload_start(void)
+{
+    finish_timer = evtimer_new(daemon_events, finish, NULL);
+    seek_timer = evtimer_new(daemon_events, seek_users, NULL);
+    return finish_timer && seek_timer && directory_start(note_answer);
 }

@@ -7,8 +7,11 @@
  * managed all the same. */
 const char *reload_check(const struct config_file *file, uint32_t *gpus);
 
+/* Once there is an event loop, and before reload_apply. */
+bool reload_start(void);
+
 /* Takes over `file`, once there is a policy. Returns NULL, or why not: then nothing has changed. */
 const char *reload_apply(struct config_file *file, uint32_t gpus);
 
-/* Reads the file again. One that is refused changes nothing. */
+/* Reads the file again, and applies it once its users are found. A refused one changes nothing. */
 void reload_now(void);

@@ -2,13 +2,13 @@
 
 #include "common/terms.h"
 #include "daemon/daemon.h"
+#include "daemon/directory.h"
 #include "daemon/limit.h"
 #include "daemon/reserve.h"
 #include "daemon/sample.h"
 #include "daemon/utf8.h"
 #include "policy/balance.h"
 
-#include <pwd.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -29,18 +29,10 @@ json_t *status_pid(const struct tenant *tenant)
     return tenant->client->peer.pid ? json_integer(tenant->client->peer.pid) : json_null();
 }
 
-/* Remembered, since a look-up may go over the network. */
 static json_t *user_name(uid_t uid)
 {
-    static json_t *names;
-    char number[16];
-    snprintf(number, sizeof(number), "%u", uid);
-    names = names ? names : json_object();
-    if (!json_object_get(names, number)) {
-        const struct passwd *entry = getpwuid(uid);
-        json_object_set_new(names, number, utf8_json(entry ? entry->pw_name : number));
-    }
-    return json_incref(json_object_get(names, number));
+    const char *name = directory_name_of(uid);
+    return name ? utf8_json(name) : json_sprintf("%u", uid);
 }
 
 static json_t *describe_holding(const struct tenant *tenant, unsigned gpu)

@@ -7,6 +7,7 @@
 #include "daemon/config.h"
 #include "daemon/control.h"
 #include "daemon/daemon.h"
+#include "daemon/directory.h"
 #include "daemon/job.h"
 #include "daemon/limit.h"
 #include "daemon/metrics.h"
@@ -20,6 +21,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* Well within a program's patience; and after a restart, within the wait for the tenants. */
+#define USER_WAIT SECOND
+#define USER_WAIT_AFTER_RESTART (250 * MILLISECOND)
 
 struct tenant_list tenants = TAILQ_HEAD_INITIALIZER(tenants);
 
@@ -340,6 +345,17 @@ static void refuse_version(struct client *client, unsigned version)
     refuse(client, reason);
 }
 
+/* A job's rules and the status need its user's name. Nobody else waits for that. */
+static bool hold_for_user(struct client *client)
+{
+    uint64_t asked_at = directory_ask_uid(client->peer.uid);
+    uint64_t wait = policy_is_reconnecting(daemon_policy) ? USER_WAIT_AFTER_RESTART : USER_WAIT;
+    if (asked_at == NEVER || clock_now() >= asked_at + wait)
+        return false;
+    client_hold(client, asked_at + wait);
+    return true;
+}
+
 static size_t receive(struct client *client, const uint8_t *bytes, size_t size)
 {
     struct wire_message message;
@@ -347,6 +363,9 @@ static size_t receive(struct client *client, const uint8_t *bytes, size_t size)
     if (length < 0)
         client_drop(client, "it sent something that is no message");
     if (length <= 0)
+        return 0;
+    if ((message.type == WIRE_HELLO || message.type == WIRE_QUERY) && !client->state &&
+        hold_for_user(client))
         return 0;
 
     if (message.version != WIRE_VERSION)

@@ -69,10 +69,10 @@ def check(tmp_path, content, *flags):
 class Served:
     """A daemon in the foreground, with its file and a service manager's socket."""
 
-    def __init__(self, machine, manager, text, *flags):
+    def __init__(self, machine, manager, text, *flags, env=None):
         self.file, self.manager = machine.folder / "cotenant.conf", manager
         self.file.write_text(text)
-        env = {"NOTIFY_SOCKET": manager.getsockname()}
+        env = {"NOTIFY_SOCKET": manager.getsockname(), **(env or {})}
         self.child = machine.spawn(DAEMON, "--config", self.file, *flags, env=env)
         assert self.told().startswith("READY=1\n")
 
