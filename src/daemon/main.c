@@ -220,6 +220,7 @@ int main(int argc, char **argv)
         control_fd < 0 ? -1 : runtime_listen(&runtime, RUNTIME_TENANT, &options.restarted);
     if (tenant_fd < 0)
         return fail(runtime.error);
+    options.restarted |= replaced;
     watch_remember(&runtime);
 
     int count = __builtin_popcount(options.gpus);

@@ -254,6 +254,9 @@ static void greet(struct client *client, const struct wire_hello *hello)
         refuse(client, "the daemon is out of memory");
         return;
     }
+    /* It has had a welcome before: the only sign of a restart if both sockets were removed. */
+    if (hello->managed)
+        policy_note_restart(daemon_policy);
     policy_set_abilities(tenant->books, tenant->abilities);
     if (client->peer.contained)
         daemon_stay();

@@ -47,8 +47,24 @@ void ledger_set_margins(struct policy *policy)
                 policy->ledgers[gpu].margin = scale_headroom(policy->ledgers[gpu].total);
 }
 
+uint64_t ledger_unclaimed(const struct policy *policy, unsigned gpu)
+{
+    const struct ledger *ledger = &policy->ledgers[gpu];
+    return policy->now < policy->late_until ? ledger->foreign + ledger->unsettled : 0;
+}
+
+static uint64_t limit_of(const struct policy *policy, unsigned gpu, enum ledger_limit kind)
+{
+    const struct ledger *ledger = &policy->ledgers[gpu];
+    if (kind == LEDGER_CARD)
+        return ledger->capacity;
+    if (kind == LEDGER_SURE_LIMIT && ledger_unclaimed(policy, gpu))
+        return less_u64(ledger->capacity, ledger->reserve);
+    return policy_limit(policy, gpu);
+}
+
 uint32_t ledger_beyond_limit(const struct policy *policy, const struct policy_tenant *tenant,
-                             bool foreign)
+                             enum ledger_limit kind)
 {
     uint32_t gpus = 0;
     if (!census_asking(tenant) || (tenant->flags & WIRE_GUESS))
@@ -56,7 +72,7 @@ uint32_t ledger_beyond_limit(const struct policy *policy, const struct policy_te
     for (EACH_GPU(gpu, tenant->used)) {
         const struct holding *holding = &tenant->gpus[gpu];
         uint64_t wanted = holding->resident + holding->swapped + holding->spilled + holding->growth;
-        uint64_t limit = foreign ? policy_limit(policy, gpu) : policy->ledgers[gpu].capacity;
+        uint64_t limit = limit_of(policy, gpu, kind);
         if (holding->growth && !asks_to_spill(policy, tenant, gpu) &&
             round_up(wanted, PAGE_BYTES) + holding->overhead +
                     (holding->parked ? holding->parked_overhead : 0) >

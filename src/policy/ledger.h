@@ -27,12 +27,21 @@ uint64_t ledger_overhead_bound(const struct policy *policy, const struct policy_
 /* A job that spills by choice would fill the card, and leave the driver nothing for itself. */
 void ledger_set_margins(struct policy *policy);
 
+/* The memory that may yet turn out to be held by tenants of an earlier daemon. */
+uint64_t ledger_unclaimed(const struct policy *policy, unsigned gpu);
+
+enum ledger_limit {
+    LEDGER_CARD,
+    LEDGER_SURE_LIMIT, /* if all that is unclaimed is tenants' */
+    LEDGER_LIMIT,
+};
+
 /*
- * GPUs on which its growth would pass what the card has; with `foreign` false, the card itself. A
- * job's own limit is not the policy's business, unless it asks to spill.
+ * GPUs on which its growth would pass that limit. A job's own limit is not the policy's business,
+ * unless it asks to spill.
  */
 uint32_t ledger_beyond_limit(const struct policy *policy, const struct policy_tenant *tenant,
-                             bool foreign);
+                             enum ledger_limit kind);
 
 /* Lets a gang have back, out of the reserve, what it held before its limit fell. */
 void ledger_waive_reserve(struct policy *policy, const struct gang *gang);

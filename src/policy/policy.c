@@ -24,8 +24,9 @@ struct policy *policy_create(const struct policy_outlet *outlet,
         return NULL;
     policy->outlet = *outlet;
     policy->settings = *settings;
-    policy->now = now;
-    policy->grace_until = settings->restarted ? now + RESTART_GRACE : 0;
+    policy->now = policy->created_at = now;
+    if (settings->restarted)
+        policy_note_restart(policy);
     policy->gpus = policy->stale = (1U << gpu_count) - 1;
     TAILQ_INIT(&policy->tenants);
     TAILQ_INIT(&policy->gangs);
@@ -43,6 +44,12 @@ void policy_destroy(struct policy *policy)
     share_destroy(policy);
     free(policy->queue);
     free(policy);
+}
+
+void policy_note_restart(struct policy *policy)
+{
+    policy->grace_until = policy->created_at + RESTART_GRACE;
+    policy->late_until = policy->created_at + LATEST_RECONNECT;
 }
 
 bool policy_is_reconnecting(const struct policy *policy)

@@ -53,6 +53,8 @@ struct policy *policy_create(const struct policy_outlet *outlet,
                              uint64_t now);
 void policy_destroy(struct policy *policy);
 
+/* As if it had been created with `restarted`. */
+void policy_note_restart(struct policy *policy);
 /* Whether tenants of an earlier daemon may still come. There is a decision when that ends. */
 bool policy_is_reconnecting(const struct policy *policy);
 

@@ -158,7 +158,8 @@ static const char *reconsider(struct policy *policy, struct gang *gang)
 static bool limit_in_doubt(struct policy *policy, const struct policy_tenant *tenant, uint32_t gpus)
 {
     bool doubt = false;
-    if (ledger_beyond_limit(policy, tenant, false) || policy->now >= tenant->asked_at + DOUBT_TIME)
+    if (ledger_beyond_limit(policy, tenant, LEDGER_CARD) ||
+        policy->now >= tenant->asked_at + DOUBT_TIME)
         return false;
     for (EACH_GPU(gpu, gpus)) {
         const struct ledger *ledger = &policy->ledgers[gpu];
@@ -169,16 +170,39 @@ static bool limit_in_doubt(struct policy *policy, const struct policy_tenant *te
     return doubt;
 }
 
+/* It gets no verdict until tenants of an earlier daemon have had time, and holds nobody up. */
+static const char *await_late_tenants(struct policy *policy, struct gang *gang)
+{
+    gang->wait.reason = WHY_RECONNECTING;
+    policy_due(policy, policy->late_until);
+    return NULL;
+}
+
+/* Whether such tenants may hold what it lacks on one of `gpus`, or a step of that. */
+static bool lack_in_doubt(const struct policy *policy, const struct gang *gang,
+                          const struct plan *plan, uint32_t gpus)
+{
+    for (EACH_GPU(gpu, plan->lacking & gpus))
+        if (ledger_unclaimed(policy, gpu) >= min_u64(gang->census.gpus[gpu].need - plan->goal[gpu],
+                                                     scale_step(policy->ledgers[gpu].total)))
+            return true;
+    return false;
+}
+
 /* Returns whether any member asks for more than its limit. */
 static bool deny_beyond_limit(struct policy *policy, struct gang *gang)
 {
     bool found = false, denied = false;
     struct policy_tenant *member;
     TAILQ_FOREACH (member, &gang->members, in_gang) {
-        uint32_t gpus = ledger_beyond_limit(policy, member, true);
-        found |= gpus != 0;
-        if (gpus && policy_due(policy, policy->grace_until) &&
-            !limit_in_doubt(policy, member, gpus)) {
+        if (!ledger_beyond_limit(policy, member, LEDGER_LIMIT))
+            continue;
+        found = true;
+        uint32_t gpus = ledger_beyond_limit(policy, member, LEDGER_SURE_LIMIT);
+        if (!gpus) {
+            await_late_tenants(policy, gang);
+        } else if (policy_due(policy, policy->grace_until) &&
+                   !limit_in_doubt(policy, member, gpus)) {
             deny(policy, member, "");
             denied = true;
         }
@@ -245,6 +269,14 @@ static uint64_t growth_to_spill(const struct gang *gang, const struct plan *plan
     return spill;
 }
 
+/* A guess that gets less than it asked for is neither denied nor spilled. */
+static bool takes_any_part(const struct gang *gang, const struct plan *plan)
+{
+    struct policy_tenant *grower = NULL;
+    growth_to_spill(gang, plan, &grower);
+    return !grower && !gang->census.swapped && (plan->pending || gang->wait.contested);
+}
+
 /* Returns whether the gang can run with less than it needs. If not, it is denied in the end. */
 static bool settle_for_less(struct policy *policy, struct gang *gang, const struct plan *plan)
 {
@@ -304,13 +336,15 @@ static const char *pursue(struct policy *policy, struct gang *gang, const struct
 }
 
 /* Contexts cannot spill. It holds nobody up, and is told in the end, so that its call can fail. */
-static const char *leave_parked(struct policy *policy, struct gang *gang)
+static const char *leave_parked(struct policy *policy, struct gang *gang, bool in_doubt)
 {
     bool told = false;
     bool lost = gang->census.parked & policy->balance.failed;
     gang->wait.reason =
         lost ? "its GPU does not answer"
              : "foreign memory or tenants that cannot be parked leave no room for its contexts";
+    if (in_doubt && !policy_due(policy, policy->late_until))
+        return NULL;
     struct policy_tenant *member;
     TAILQ_FOREACH (member, &gang->members, in_gang)
         if (census_parked(member) && census_asking(member) &&
@@ -326,7 +360,7 @@ static const char *serve_parked(struct policy *policy, struct gang *gang, const 
 {
     for (EACH_GPU(gpu, gang->census.parked))
         if (plan->goal[gpu] < gang->census.gpus[gpu].parked)
-            return leave_parked(policy, gang);
+            return leave_parked(policy, gang, lack_in_doubt(policy, gang, plan, 1U << gpu));
     if (plan->pending)
         return pursue(policy, gang, plan);
     const char *reason = wake_hold(policy, gang);
@@ -373,7 +407,7 @@ static const char *serve_hungry(struct policy *policy, struct gang *gang)
     if (census->needs & policy->stale)
         return WHY_MEASURING;
     if (census->parked & policy->balance.failed)
-        return leave_parked(policy, gang);
+        return leave_parked(policy, gang, false);
     /* The drain of a capture cannot end until its growth is served. */
     if (census->evicting && !census->capturing)
         return MOVING;
@@ -401,6 +435,8 @@ static const char *serve_hungry(struct policy *policy, struct gang *gang)
         return reason;
     if (census->parked)
         return serve_parked(policy, gang, &plan);
+    if (lack_in_doubt(policy, gang, &plan, plan.lacking) && !takes_any_part(gang, &plan))
+        return await_late_tenants(policy, gang);
     if (deny_vain_guesses(policy, gang, &plan))
         return after_vain_guesses(policy, gang);
     gang->wait.contested = true;

@@ -197,8 +197,10 @@ def test_an_idle_rank_stays_only_for_its_own_gangs_turn(machine, launcher, jobs)
 
 
 @pytest.mark.parametrize("restart", [False, True])
-def test_tenants_that_share_memory_are_never_evicted_for_one_another(machine, restart):
-    exporter, importer, size = rivals(machine)
+def test_tenants_that_share_memory_are_never_evicted_for_one_another(simulate, restart):
+    # Not a shrunk card, where a new daemon would wait for the foreign program to reconnect.
+    machine = simulate(memory="128M")
+    exporter, importer, size = machine.workload(), machine.workload(), 70 * MIB
     exporter.ask("export", exporter.hold(2 * MIB), machine.folder / "handle")
     importer.ask("open", 0, machine.folder / "handle")
     exporter.hold(size)

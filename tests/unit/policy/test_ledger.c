@@ -117,14 +117,89 @@ static void a_new_daemon_waits_a_second_for_its_tenants(void **state)
     assert_int_equal(a->books.evictions, 1);
 }
 
+/* `late` is in a drain or an eviction, and so cannot reconnect. */
+static void check_that_it_waits_for(struct model *late, struct model *waiter)
+{
+    world_run(20 * SECOND);
+    assert_true(model_waits(waiter));
+    world_connect(late);
+    world_await(waiter);
+    assert_int_equal(waiter->denials + waiter->shorts + waiter->refusals, 0);
+}
+
+static void a_late_tenant_causes_no_denial(void **state)
+{
+    (void)state;
+    struct model *late = world_start(LARGE), *b = world_add(1, "");
+    world_restart(true);
+    world_connect(b);
+    model_grow(b, 0, LARGE);
+    check_that_it_waits_for(late, b);
+}
+
+static void a_late_tenant_causes_no_denial_of_a_guess(void **state)
+{
+    (void)state;
+    struct model *late = world_start(LARGE), *b = world_add(1, "");
+    world_restart(true);
+    world_connect(b);
+    model_guess(b, 0, LARGE);
+    check_that_it_waits_for(late, b);
+}
+
+static void a_late_tenant_causes_no_spill(void **state)
+{
+    (void)state;
+    struct model *b = world_start(LARGE), *late = world_start(LARGE);
+    world_restart(true);
+    world_connect(b);
+    check_that_it_waits_for(late, b);
+}
+
+static void a_late_tenant_fails_no_call_of_a_parked_one(void **state)
+{
+    (void)state;
+    struct model *b = world_add_parkable(1, "");
+    world_park(b);
+    world_run(SECOND);
+    struct model *late = world_start(CARD - DRIVER_RESERVE - CONTEXT);
+    world_restart(true);
+    world_connect(b);
+    b->busy = true;
+    check_that_it_waits_for(late, b);
+}
+
+static void waiting_for_a_late_tenant_holds_nobody_up(void **state)
+{
+    (void)state;
+    struct model *b = world_start(LARGE);
+    world_evict(b);
+    b->busy = false;
+    world_run(SECOND);
+    world_start(LARGE);
+    struct model *holder = world_start(150 * MIB), *other = world_add(1, "");
+    world_restart(true);
+    world_connect(b);
+    world_connect(holder);
+    world_connect(other);
+    b->busy = true;
+    world_run(2 * SECOND);
+    assert_true(world_grow(other, 0, 150 * MIB) < 2 * SECOND);
+    assert_true(model_waits(b));
+    assert_int_equal(other->denials + other->shorts, 0);
+}
+
 static void what_nobody_claims_after_a_restart_is_foreign(void **state)
 {
     (void)state;
     world.foreign[0] = LARGE;
     world_restart(true);
     struct model *a = world_add(1, "");
-    assert_in_range(world_grow(a, 0, LARGE), 900 * MILLISECOND, 1100 * MILLISECOND);
-    assert_int_equal(a->denials, 1);
+    world_run(1100 * MILLISECOND);
+    assert_true(policy_foreign(world.policy, 0) >= LARGE - 2 * CONTEXT);
+    assert_true(world_grow(a, 0, CARD) < 10 * TICK);
+    assert_in_range(world_grow(a, 0, LARGE), 28 * SECOND, 30 * SECOND);
+    assert_int_equal(a->denials, 2);
 }
 
 static void reports_that_cannot_be_true_are_refused(void **state)
@@ -154,6 +229,11 @@ int main(void)
         BOTH_WAYS(a_context_is_not_foreign_before_its_report),
         BOTH_WAYS(foreign_memory_that_comes_after_a_grant_is_made_up_for),
         BOTH_WAYS(a_new_daemon_waits_a_second_for_its_tenants),
+        BOTH_WAYS(a_late_tenant_causes_no_denial),
+        BOTH_WAYS(a_late_tenant_causes_no_denial_of_a_guess),
+        BOTH_WAYS(a_late_tenant_causes_no_spill),
+        BOTH_WAYS(a_late_tenant_fails_no_call_of_a_parked_one),
+        BOTH_WAYS(waiting_for_a_late_tenant_holds_nobody_up),
         BOTH_WAYS(what_nobody_claims_after_a_restart_is_foreign),
         WORLD_TEST(reports_that_cannot_be_true_are_refused),
     };

@@ -212,8 +212,10 @@ void world_restart(bool replaced)
                                                 host_spare, on_pace,    on_moved};
     if (world.policy)
         policy_destroy(world.policy);
-    for (EACH_MODEL(model))
+    for (EACH_MODEL(model)) {
         model->tenant = NULL;
+        model->known = false;
+    }
     world.settings.restarted = replaced;
     world.policy = policy_create(&outlet, &world.settings, WORLD_GPUS, world.now);
     assert_non_null(world.policy);
