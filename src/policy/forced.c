@@ -26,6 +26,7 @@ void policy_evict(struct policy_tenant *tenant, uint64_t now)
 void policy_park(struct policy_tenant *tenant, uint64_t now)
 {
     tenant->forced.awaited = true;
+    tenant->forced.asked = WIRE_THEN_PARK;
     forced_begin(tenant, WIRE_THEN_PARK, now);
 }
 
@@ -35,6 +36,7 @@ static void end(struct policy *policy, struct policy_tenant *tenant, const char 
     bool awaited = tenant->forced.awaited;
     tenant->forced.until = 0;
     tenant->forced.awaited = tenant->order.forced = false;
+    tenant->forced.asked = WIRE_NO_SEQUEL;
     if (awaited)
         policy->outlet.evicted(tenant->owner, error ? 0 : moved, error);
     if (error && tenant->forced.sequel == WIRE_THEN_MOVE)
@@ -48,8 +50,22 @@ void forced_note_answer(struct policy *policy, struct policy_tenant *tenant, con
         end(policy, tenant, error);
 }
 
+/* An eviction or a parking that has joined the move begins anew without it. */
+static void drop_hindered_move(struct policy *policy, struct policy_tenant *tenant)
+{
+    const char *why = move_why_not_now(tenant);
+    if (!why)
+        return;
+    tenant->forced.until = 0;
+    if (tenant->forced.awaited)
+        forced_begin(tenant, tenant->forced.asked, policy->now);
+    move_end(policy, tenant, why);
+}
+
 void forced_advance(struct policy *policy, struct policy_tenant *tenant)
 {
+    if (tenant->forced.until && tenant->forced.sequel == WIRE_THEN_MOVE && !tenant->order.open)
+        drop_hindered_move(policy, tenant);
     if (!tenant->forced.until)
         return;
     bool overdue = policy_due(policy, tenant->forced.until);
@@ -67,10 +83,6 @@ void forced_advance(struct policy *policy, struct policy_tenant *tenant)
     if (!policy_due(policy, tenant->forced.retry_at) ||
         (tenant->forced.sequel && !park_is_measured(policy, tenant)))
         return;
-    if (tenant->forced.sequel == WIRE_THEN_MOVE && move_why_not_now(tenant)) {
-        end(policy, tenant, move_why_not_now(tenant));
-        return;
-    }
 
     uint64_t left = max_u64(less_u64(tenant->forced.until, policy->now), FIRST_DRAIN);
     uint64_t deadline = min_u64(FIRST_DRAIN << min_u64(tenant->forced.attempts++, 4), left);

@@ -141,7 +141,8 @@ struct policy_tenant {
         uint64_t retry_at;
         unsigned attempts;
         enum wire_sequel sequel;
-        bool awaited; /* by policy_evict or policy_park */
+        bool awaited;           /* by policy_evict or policy_park */
+        enum wire_sequel asked; /* by those */
     } forced;
 
     struct {

@@ -335,6 +335,39 @@ static void a_move_that_waits_too_long_turns_back(void **state)
     assert_int_equal(a->books.gpus[0].resident, SMALL);
 }
 
+/* The first drain of its move will time out. */
+static struct model *slow_mover(void)
+{
+    struct model *model = idle_with(SMALL);
+    model->drain_time = 1500 * MILLISECOND;
+    assert_null(world_move(model, 1));
+    world_run(300 * MILLISECOND);
+    return model;
+}
+
+static void a_pause_ends_a_move_that_drains_and_still_evicts(void **state)
+{
+    (void)state;
+    struct model *a = slow_mover();
+    world_pause(a);
+    world_run(5 * SECOND);
+    SAYS(a->move_error, "paused");
+    assert_true(a->forced_done && !a->forced_error[0]);
+    assert_int_equal(a->books.gpus[0].swapped, SMALL);
+    assert_false(model_is_parked(a));
+}
+
+static void a_parking_outlasts_the_move_that_it_joined(void **state)
+{
+    (void)state;
+    struct model *a = slow_mover();
+    world_park(a);
+    world_pause(a);
+    world_run(5 * SECOND);
+    assert_true(a->forced_done && !a->forced_error[0]);
+    assert_true(a->books.usage[0].parked > 0);
+}
+
 static void moves_that_cannot_work_are_refused(void **state)
 {
     (void)state;
@@ -378,6 +411,8 @@ int main(void)
         WORLD_TEST(a_move_of_a_stopped_tenant_ends),
         WORLD_TEST(a_move_that_has_failed_does_not_happen_later),
         WORLD_TEST(a_move_that_waits_too_long_turns_back),
+        WORLD_TEST(a_pause_ends_a_move_that_drains_and_still_evicts),
+        WORLD_TEST(a_parking_outlasts_the_move_that_it_joined),
         WORLD_TEST(moves_that_cannot_work_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

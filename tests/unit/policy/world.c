@@ -308,6 +308,13 @@ void world_evict(struct model *model)
     world.eventful = true;
 }
 
+void world_pause(struct model *model)
+{
+    model->terms.paused = true;
+    world_set_terms(model);
+    world_evict(model);
+}
+
 void world_park(struct model *model)
 {
     model->forced_done = false;

@@ -63,6 +63,7 @@ void world_set_terms(struct model *model);
 void world_set_priority(struct model *model, enum wire_priority priority);
 void world_kill(struct model *model);
 void world_evict(struct model *model);
+void world_pause(struct model *model);
 void world_park(struct model *model);
 /* Returns why it is refused, or NULL. */
 const char *world_move(struct model *model, unsigned to);
