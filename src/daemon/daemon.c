@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "daemon/client.h"
+#include "daemon/config.h"
 #include "daemon/control.h"
 #include "daemon/limit.h"
 #include "daemon/notify.h"
@@ -66,6 +67,7 @@ static uint64_t decide(void)
         client_reap();
         settle_again = false;
         policy_set_failed(daemon_policy, failed_gpus());
+        policy_set_withdrawn(daemon_policy, sample_all() & ~config_gpus());
         struct policy_next next = policy_decide(daemon_policy, clock_now());
         /* Grants go out before anything slow is done. */
         client_flush();

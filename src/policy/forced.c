@@ -53,7 +53,7 @@ void forced_note_answer(struct policy *policy, struct policy_tenant *tenant, con
 /* An eviction or a parking that has joined the move begins anew without it. */
 static void drop_hindered_move(struct policy *policy, struct policy_tenant *tenant)
 {
-    const char *why = move_why_not_now(tenant);
+    const char *why = move_why_not_now(policy, tenant);
     if (!why)
         return;
     tenant->forced.until = 0;

@@ -9,6 +9,17 @@
 #include <string.h>
 
 #define WHY_MOVING "it is being moved already"
+#define WHY_WITHDRAWN "the daemon's gpus setting leaves out that GPU"
+
+void policy_set_withdrawn(struct policy *policy, uint32_t gpus)
+{
+    policy->withdrawn = gpus;
+}
+
+static bool enters_withdrawn(const struct policy *policy, unsigned from, unsigned to)
+{
+    return to != from && to < MAX_GPUS && (policy->withdrawn >> to & 1);
+}
 
 uint32_t policy_homes(const struct policy_tenant *tenant)
 {
@@ -79,6 +90,8 @@ static const char *why_not(const struct policy *policy, const struct policy_tena
     unsigned from = policy_next_gpu(policy_homes(tenant), 0);
     if (to == from)
         return NULL;
+    if (enters_withdrawn(policy, from, to))
+        return WHY_WITHDRAWN;
     if (to >= MAX_GPUS || !(tenant->visible >> to & 1))
         return "it cannot see that GPU (see CUDA_VISIBLE_DEVICES)";
     const struct ledger *target = &policy->ledgers[to];
@@ -146,8 +159,10 @@ void policy_call_off_move(struct policy *policy, struct policy_tenant *tenant)
     policy_wake_at(policy, policy->now);
 }
 
-const char *move_why_not_now(const struct policy_tenant *tenant)
+const char *move_why_not_now(const struct policy *policy, const struct policy_tenant *tenant)
 {
+    if (enters_withdrawn(policy, tenant->move.from, tenant->move.to))
+        return WHY_WITHDRAWN;
     const char *why = why_rooted(tenant);
     return why || policy_homes(tenant) == 1U << tenant->move.from ? why : "it has changed its GPU";
 }
@@ -191,8 +206,10 @@ void move_note_report(struct policy *policy, struct policy_tenant *tenant,
 static void turn_back_when_due(struct policy *policy, struct policy_tenant *tenant)
 {
     if (!(tenant->flags & WIRE_MOVING) || tenant->move.from == tenant->move.to ||
-        !tenant->gpus[tenant->move.to].parked || !census_asking(tenant) ||
-        census_restoring(tenant) || !policy_due(policy, tenant->move.turn_back_at))
+        !tenant->gpus[tenant->move.to].parked || !census_asking(tenant) || census_restoring(tenant))
+        return;
+    if (!enters_withdrawn(policy, tenant->move.from, tenant->move.to) &&
+        !policy_due(policy, tenant->move.turn_back_at))
         return;
     serve_tell_short(policy, tenant, 0);
     census_take(policy, tenant->gang);

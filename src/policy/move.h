@@ -4,7 +4,7 @@
 #include "policy/state.h"
 
 /* NULL, or what has come in the way since policy_move. */
-const char *move_why_not_now(const struct policy_tenant *tenant);
+const char *move_why_not_now(const struct policy *policy, const struct policy_tenant *tenant);
 /* Call it once the rest of the report is in the books. */
 void move_note_report(struct policy *policy, struct policy_tenant *tenant,
                       const struct wire_report *report);

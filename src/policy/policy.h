@@ -93,6 +93,9 @@ const char *policy_why_not_parked(const struct policy_tenant *tenant);
 /* Only GPUs with the same `chip` can take over each other's tenants. All start with zero. */
 void policy_set_chip(struct policy *policy, unsigned gpu, uint64_t chip);
 
+/* The GPUs to which nobody may be moved. Those who are there are served as ever. */
+void policy_set_withdrawn(struct policy *policy, uint32_t gpus);
+
 /* NULL, or a static text that says why it cannot be moved to that GPU now. */
 const char *policy_why_not_move(const struct policy *policy, const struct policy_tenant *tenant,
                                 unsigned to);

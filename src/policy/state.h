@@ -282,6 +282,7 @@ struct policy {
     uint64_t late_until; /* what looks foreign may be a tenant's that has yet to reconnect */
     uint64_t last_ticket;
     uint32_t gpus;
+    uint32_t withdrawn;
     uint32_t stale;   /* GPUs to sample before deciding about them */
     uint32_t guarded; /* GPUs to which a parked tenant may return */
     uint32_t busy;    /* GPUs with a hand-over under way */

@@ -113,6 +113,17 @@ def test_refused_for_the_machine(simulate, options, reason):
     check_refused(machine, holder(machine).pid, 1, reason)
 
 
+def test_refused_for_a_gpu_that_a_reload_has_left_out(pair):
+    config = pair.folder / "cotenantd.conf"
+    config.write_text("")
+    daemon = pair.start_daemon("--config", config)
+    tenant = holder(pair)
+    config.write_text("gpus = 0\nturn = 3s\n")
+    daemon.signal(signal.SIGHUP)
+    pair.wait_until(lambda: pair.status()["turn_seconds"] == 3, "the reload")
+    check_refused(pair, tenant.pid, 1, "leaves out")
+
+
 def test_refused_for_the_tenant(pair):
     blind = holder(pair, env={"CUDA_VISIBLE_DEVICES": 0})
     check_refused(pair, blind.pid, 1, "cannot see that GPU")

@@ -143,7 +143,7 @@ static void evicting_an_idle_tenant_moves_nobody(void **state)
     assert_int_equal(attempts, 0);
 }
 
-static void a_card_that_is_full_failed_or_of_another_chip_is_no_target(void **state)
+static void a_card_that_is_full_failed_withdrawn_or_of_another_chip_is_no_target(void **state)
 {
     (void)state;
     world.foreign[1] = LARGE;
@@ -153,8 +153,11 @@ static void a_card_that_is_full_failed_or_of_another_chip_is_no_target(void **st
     policy_set_chip(world.policy, 2, 0);
     policy_set_failed(world.policy, 1U << 2);
     run(10 * SECOND);
-    assert_int_equal(attempts, 0);
     policy_set_failed(world.policy, 0);
+    policy_set_withdrawn(world.policy, 1U << 2);
+    run(10 * SECOND);
+    assert_int_equal(attempts, 0);
+    policy_set_withdrawn(world.policy, 0);
     run(5 * SECOND);
     assert_int_equal(home(a) + home(b), 2);
 }
@@ -252,7 +255,7 @@ int main(void)
         WORLD_TEST(it_is_off_until_it_is_switched_on),
         BALANCED_TEST(a_job_on_several_cards_stays_as_it_is),
         BALANCED_TEST(evicting_an_idle_tenant_moves_nobody),
-        BALANCED_TEST(a_card_that_is_full_failed_or_of_another_chip_is_no_target),
+        BALANCED_TEST(a_card_that_is_full_failed_withdrawn_or_of_another_chip_is_no_target),
         BALANCED_TEST(a_move_that_ends_no_waiting_is_not_made),
         BALANCED_TEST(a_small_tenant_makes_room_unless_its_priority_is_higher),
         BALANCED_TEST(a_sleeper_does_not_keep_a_card),

@@ -368,6 +368,34 @@ static void a_parking_outlasts_the_move_that_it_joined(void **state)
     assert_true(a->books.usage[0].parked > 0);
 }
 
+static void a_withdrawn_gpu_can_be_left_but_not_entered(void **state)
+{
+    (void)state;
+    struct model *a = idle_with(SMALL);
+    policy_set_withdrawn(world.policy, 1U << 0 | 1U << 1);
+    SAYS(world_move(a, 1), "leaves out");
+    assert_null(world_move(a, 2));
+    await_move(a);
+    assert_int_equal(a->books.gpus[2].resident, SMALL);
+}
+
+static void a_move_turns_back_when_its_target_is_withdrawn(void **state)
+{
+    (void)state;
+    struct model *a = slow_mover();
+    policy_set_withdrawn(world.policy, 1U << 1);
+    await_move(a);
+    SAYS(a->move_error, "leaves out");
+
+    a->drain_time = 0;
+    assert_null(world_move(a, 2));
+    while (!a->checkpoint_ends)
+        world_run(TICK);
+    policy_set_withdrawn(world.policy, 1U << 2);
+    await_move(a);
+    assert_int_equal(a->books.gpus[0].resident, SMALL);
+}
+
 static void moves_that_cannot_work_are_refused(void **state)
 {
     (void)state;
@@ -413,6 +441,8 @@ int main(void)
         WORLD_TEST(a_move_that_waits_too_long_turns_back),
         WORLD_TEST(a_pause_ends_a_move_that_drains_and_still_evicts),
         WORLD_TEST(a_parking_outlasts_the_move_that_it_joined),
+        WORLD_TEST(a_withdrawn_gpu_can_be_left_but_not_entered),
+        WORLD_TEST(a_move_turns_back_when_its_target_is_withdrawn),
         WORLD_TEST(moves_that_cannot_work_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
