@@ -31,7 +31,7 @@ bool census_restoring(const struct policy_tenant *tenant)
 /* Its gang runs without it. */
 static bool stays_out(const struct policy_tenant *tenant)
 {
-    return tenant->terms.paused || (census_parked(tenant) && !(tenant->flags & WIRE_WAITING));
+    return census_paused(tenant) || (census_parked(tenant) && !(tenant->flags & WIRE_WAITING));
 }
 
 static uint64_t own_bytes(const struct holding *holding)

@@ -27,11 +27,17 @@ static inline bool census_silent(const struct policy *policy, const struct polic
     return tenant->order.open && policy->now >= census_silent_at(tenant);
 }
 
+/* A mate's kernel that does not drain may be waiting for a call of its, which may need room. */
+static inline bool census_paused(const struct policy_tenant *tenant)
+{
+    return tenant->terms.paused && !(tenant->forced.gathering && tenant->gang->strikes);
+}
+
 /* It waits, has no verdict, and may be served. */
 static inline bool census_asking(const struct policy_tenant *tenant)
 {
     return (tenant->flags & WIRE_WAITING) && !tenant->denied && !tenant->shorted &&
-           !tenant->terms.paused;
+           !census_paused(tenant);
 }
 
 static inline bool census_carries_out(const struct policy_tenant *tenant, enum wire_order_kind kind)

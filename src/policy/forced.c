@@ -15,6 +15,7 @@ void forced_begin(struct policy_tenant *tenant, enum wire_sequel sequel, uint64_
     tenant->forced.retry_at = 0;
     tenant->forced.attempts = 0;
     tenant->forced.sequel = sequel;
+    tenant->forced.gathered = false;
 }
 
 void policy_evict(struct policy_tenant *tenant, uint64_t now)
@@ -30,6 +31,14 @@ void policy_park(struct policy_tenant *tenant, uint64_t now)
     forced_begin(tenant, WIRE_THEN_PARK, now);
 }
 
+static void set_gathering(struct policy *policy, struct policy_tenant *tenant, bool gathering)
+{
+    if (tenant->forced.gathering == gathering)
+        return;
+    tenant->forced.gathering = gathering;
+    census_take(policy, tenant->gang);
+}
+
 static void end(struct policy *policy, struct policy_tenant *tenant, const char *error)
 {
     uint64_t moved = less_u64(CENSUS_SUM(tenant, swapped), tenant->order.swapped_before);
@@ -37,6 +46,7 @@ static void end(struct policy *policy, struct policy_tenant *tenant, const char 
     tenant->forced.until = 0;
     tenant->forced.awaited = tenant->order.forced = false;
     tenant->forced.asked = WIRE_NO_SEQUEL;
+    set_gathering(policy, tenant, false);
     if (awaited)
         policy->outlet.evicted(tenant->owner, error ? 0 : moved, error);
     if (error && tenant->forced.sequel == WIRE_THEN_MOVE)
@@ -48,6 +58,57 @@ void forced_note_answer(struct policy *policy, struct policy_tenant *tenant, con
     /* Else more has been asked of it since that order went out. */
     if (error || tenant->order.sequel == tenant->forced.sequel)
         end(policy, tenant, error);
+}
+
+/* The time for one drain is left over, in which each tries on its own. */
+static uint64_t gathers_until(const struct policy_tenant *tenant)
+{
+    return less_u64(tenant->forced.until, FIRST_DRAIN);
+}
+
+static bool gathers(struct policy *policy, const struct policy_tenant *tenant)
+{
+    if (!tenant->terms.paused || !tenant->reported || tenant->forced.gathered ||
+        policy_due(policy, gathers_until(tenant)))
+        return false;
+    return !tenant->order.open || !policy_due(policy, census_silent_at(tenant));
+}
+
+/*
+ * A paused rank that is evicted does not come back, and a mate's kernel may wait for it. So those
+ * that are paused together all drain first. Returns whether the tenant still waits for that.
+ */
+static bool gather(struct policy *policy, struct policy_tenant *tenant)
+{
+    struct gang *gang = tenant->gang;
+    unsigned count = 0, drained = 0;
+    struct policy_tenant *member;
+    if (!gathers(policy, tenant))
+        return false;
+    TAILQ_FOREACH (member, &gang->members, in_gang)
+        if (gathers(policy, member)) {
+            count++;
+            drained += member->drained;
+        }
+    if (count < 2)
+        return false;
+    if (drained == count) {
+        TAILQ_FOREACH (member, &gang->members, in_gang)
+            member->forced.gathered |= gathers(policy, member);
+        return false;
+    }
+    /* Those that were let go for a mate's sake run until it has drained. */
+    if (gang->nudged && gang->census.draining)
+        return true;
+    /* A capture that waits for room would refuse each drain at once. */
+    if (gang->census.capturing || !orders_rested(policy, gang))
+        return true;
+    gang->nudged = false;
+    uint64_t deadline = min_u64(FIRST_DRAIN << gang->strikes, gathers_until(tenant) - policy->now);
+    TAILQ_FOREACH (member, &gang->members, in_gang)
+        if (gathers(policy, member) && orders_can_send(member))
+            orders_drain(policy, member, deadline);
+    return true;
 }
 
 /* An eviction or a parking that has joined the move begins anew without it. */
@@ -66,7 +127,8 @@ void forced_advance(struct policy *policy, struct policy_tenant *tenant)
 {
     if (tenant->forced.until && tenant->forced.sequel == WIRE_THEN_MOVE && !tenant->order.open)
         drop_hindered_move(policy, tenant);
-    if (!tenant->forced.until)
+    set_gathering(policy, tenant, gather(policy, tenant));
+    if (!tenant->forced.until || tenant->forced.gathering)
         return;
     bool overdue = policy_due(policy, tenant->forced.until);
     if (tenant->order.open || !tenant->reported) {

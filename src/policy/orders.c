@@ -76,6 +76,12 @@ void orders_send(struct policy *policy, struct policy_tenant *tenant, enum wire_
     send_order(policy, tenant, &order, waiter);
 }
 
+void orders_drain(struct policy *policy, struct policy_tenant *tenant, uint64_t deadline)
+{
+    send_order(policy, tenant, &(struct wire_order){.kind = WIRE_DRAIN, .deadline = deadline},
+               NULL);
+}
+
 void orders_evict(struct policy *policy, struct policy_tenant *tenant, struct gang *waiter)
 {
     struct wire_order order = {

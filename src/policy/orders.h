@@ -6,6 +6,8 @@
 /* The tenant must have no open order. `waiter` is the gang that then waits for it, or NULL. */
 void orders_send(struct policy *policy, struct policy_tenant *tenant, enum wire_order_kind kind,
                  struct gang *waiter);
+/* For no waiter, and with a deadline of its own. */
+void orders_drain(struct policy *policy, struct policy_tenant *tenant, uint64_t deadline);
 /* Evicts the tenant's shares and spare room, within its allowance of RAM. */
 void orders_evict(struct policy *policy, struct policy_tenant *tenant, struct gang *waiter);
 /* With a `deadline` of zero, the drain gets its gang's. */

@@ -70,7 +70,8 @@ struct policy_tenant *policy_join(struct policy *policy, void *owner, uint64_t i
                                   const char *gang, uint32_t gpus, uint64_t now);
 /*
  * Call it right after policy_join and at each change. `user` and `job` are equal for tenants of the
- * same user, and of the same job. A paused tenant is served nothing; policy_evict moves it out.
+ * same user, and of the same job. policy_evict moves a paused tenant out, and it is then served
+ * nothing.
  */
 void policy_set_terms(struct policy *policy, struct policy_tenant *tenant, uint64_t user,
                       uint64_t job, const struct wire_terms *terms, uint64_t now);

@@ -143,6 +143,8 @@ struct policy_tenant {
         enum wire_sequel sequel;
         bool awaited;           /* by policy_evict or policy_park */
         enum wire_sequel asked; /* by those */
+        bool gathering;         /* it is paused, and waits for its mates to drain too */
+        bool gathered;          /* they all have */
     } forced;
 
     struct {

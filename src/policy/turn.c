@@ -139,7 +139,7 @@ void turn_serve(struct policy *policy, struct gang *gang)
     TAILQ_FOREACH (member, &gang->members, in_gang) {
         bool recalling = census_carries_out(member, WIRE_RECALL);
         if (!recalling &&
-            (!(member->flags & WIRE_WAITING) || member->denied || member->terms.paused))
+            (!(member->flags & WIRE_WAITING) || member->denied || census_paused(member)))
             continue;
         member->landing = true;
         member->opens_turn |= opens;

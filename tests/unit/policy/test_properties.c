@@ -5,6 +5,7 @@
 #include "world.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define PAGES(bytes) ((bytes) / PAGE_BYTES * PAGE_BYTES)
 #define CHECK(condition)                                      \
@@ -18,7 +19,7 @@ struct habits {
     uint64_t most_bytes; /* of one tenant on one GPU */
     unsigned grow, free, pause, overreach, guess, capture;
     unsigned die, stop, hang, evict, foreign, restart, terms;
-    unsigned park, move;
+    unsigned park, move, pause_gang;
 };
 
 static unsigned first_seed, seed_count;
@@ -120,6 +121,10 @@ static void suffer(struct model *model, const struct habits *habits)
         if (model->terms.paused)
             world_evict(model);
     }
+    if (model->gang[0] && once_in(habits->pause_gang))
+        for (size_t i = 0; i < world.model_count; i++)
+            if (strcmp(world.models[i].gang, model->gang) == 0)
+                world_pause(&world.models[i]);
     if (once_in(habits->die)) {
         world_kill(model);
         add_random_model();
@@ -260,7 +265,7 @@ static void serves_every_waiter_in_the_end(void **state)
         live(&(struct habits){340 * MIB, .grow = 300, .free = 2000, .pause = 2000,
                               .overreach = 9000, .guess = 9000, .capture = 10, .die = 20000,
                               .stop = 25000, .hang = 40000, .evict = 15000, .foreign = 2000,
-                              .restart = 15000, .terms = 8000},
+                              .restart = 15000, .terms = 8000, .pause_gang = 30000},
              20 * SECOND);
         check_all_are_served();
     }
@@ -325,7 +330,7 @@ static void parked_and_moved_tenants_all_come_back(void **state)
         parkable = false;
         live(&(struct habits){340 * MIB, .grow = 300, .free = 2000, .pause = 2000, .guess = 9000,
                               .capture = 10, .stop = 40000, .evict = 15000, .terms = 15000,
-                              .park = 4000, .move = 4000},
+                              .park = 4000, .move = 4000, .pause_gang = 30000},
              15 * SECOND);
         for (size_t i = 0; i < world.model_count; i++)
             world.models[i].stopped = false;

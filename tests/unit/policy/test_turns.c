@@ -257,6 +257,67 @@ static void a_drained_rank_is_let_go_for_a_kernel_that_waits_for_it(void **state
     assert_int_equal(behind->orders[WIRE_REOPEN], 1);
 }
 
+static void check_is_out(const struct model *rank)
+{
+    assert_true(rank->forced_done);
+    assert_string_equal(rank->forced_error, "");
+    assert_int_equal(rank->books.gpus[0].room + rank->books.gpus[1].room, 0);
+}
+
+static void a_gang_is_drained_whole_for_a_pause(void **state)
+{
+    (void)state;
+    struct model *behind = add_rank(0, "a", LARGE), *ahead = add_rank(1, "a", LARGE);
+    ahead->awaits = behind;
+    world_pause(behind);
+    world_pause(ahead);
+    world_run(300 * MILLISECOND);
+    check_is_out(behind);
+    check_is_out(ahead);
+}
+
+static void a_paused_rank_is_served_for_a_kernel_that_waits_for_it(void **state)
+{
+    (void)state;
+    struct model *behind = add_rank(0, "a", LARGE), *ahead = add_rank(1, "a", LARGE);
+    behind->busy = false;
+    world_evict(behind);
+    world_run(SECOND);
+    behind->busy = true;
+    ahead->awaits = behind;
+    world_pause(behind);
+    world_pause(ahead);
+    world_run(3 * SECOND);
+    check_is_out(behind);
+    check_is_out(ahead);
+}
+
+static void a_pause_sits_out_a_slow_rank(void **state)
+{
+    (void)state;
+    struct model *quick = add_rank(0, "a", LARGE), *slow = add_rank(1, "a", LARGE);
+    slow->drain_time = 6 * SECOND;
+    world_pause(quick);
+    world_pause(slow);
+    world_run(15 * SECOND);
+    check_is_out(quick);
+    check_is_out(slow);
+}
+
+static void a_hung_or_stopped_rank_fails_only_its_own_pause(void **state)
+{
+    (void)state;
+    struct model *ranks[] = {add_rank(0, "a", LARGE), add_rank(1, "a", LARGE),
+                             add_rank(2, "a", LARGE)};
+    ranks[1]->drain_time = NEVER;
+    ranks[2]->stopped = true;
+    for (size_t i = 0; i < COUNT_OF(ranks); i++)
+        world_pause(ranks[i]);
+    world_run(16 * SECOND);
+    check_is_out(ranks[0]);
+    assert_true(ranks[1]->forced_error[0] && ranks[2]->forced_error[0]);
+}
+
 static void a_slow_drain_goes_to_the_waiter_that_sat_it_out(void **state)
 {
     (void)state;
@@ -324,6 +385,10 @@ int main(void)
         WORLD_TEST(the_status_tells_running_from_idle),
         WORLD_TEST(a_victim_gang_is_drained_whole_and_comes_back_whole),
         WORLD_TEST(a_drained_rank_is_let_go_for_a_kernel_that_waits_for_it),
+        WORLD_TEST(a_gang_is_drained_whole_for_a_pause),
+        WORLD_TEST(a_paused_rank_is_served_for_a_kernel_that_waits_for_it),
+        WORLD_TEST(a_pause_sits_out_a_slow_rank),
+        WORLD_TEST(a_hung_or_stopped_rank_fails_only_its_own_pause),
         WORLD_TEST(a_slow_drain_goes_to_the_waiter_that_sat_it_out),
         WORLD_TEST(a_waiter_keeps_what_it_won_on_one_gpu_while_another_drains),
         WORLD_TEST(mates_spill_and_never_evict_one_another),

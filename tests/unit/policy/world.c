@@ -68,7 +68,8 @@ static void check_card(unsigned gpu)
 static void on_grant(void *owner, const struct wire_grant *grant)
 {
     struct model *model = owner;
-    assert_false(model->terms.paused);
+    /* A mate's kernel may need it until their pause is complete. */
+    assert_false(model->terms.paused && (model->forced_done || !model->gang[0]));
     for (unsigned gpu = 0; gpu < WORLD_GPUS; gpu++) {
         assert_int_equal(grant->bytes[gpu] % PAGE_BYTES, 0);
         model->granted[gpu] += grant->bytes[gpu];
