@@ -259,7 +259,7 @@ void place_note_report(struct tenant *tenant)
     uint32_t homes = 0, held = 0;
     for (EACH_GPU(gpu, tenant->gpus)) {
         const struct wire_holding *holding = &tenant->report.gpus[gpu];
-        homes |= holding->contexts ? 1U << gpu : 0;
+        homes |= holding->contexts || tenant->report.usage[gpu].parked ? 1U << gpu : 0;
         held |= holding->growth || tenant_allocated(tenant, gpu) ? 1U << gpu : 0;
     }
     __auto_type before = tenant->placement;

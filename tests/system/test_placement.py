@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 
 import pytest
+from faults import await_figures
 from harness import COTENANT, DAEMON, LIBRARY, MIB, PROGRAMS
 
 PLACED = PROGRAMS / "loader" / "placed"
@@ -257,6 +258,17 @@ def test_it_can_be_moved_to_a_hidden_gpu_and_its_job_follows(machine):
     assert home(machine, tenant) == 2
     job = {"COTENANT_JOB_ID": machine.tenant(tenant.pid)["job_id"], VISIBLE: "0,2"}
     assert seen(machine, 1, "cuda", cotenant=False, LD_PRELOAD=LIBRARY, **job) == [[2]]
+
+
+def test_its_job_follows_a_move_though_it_was_parked_across_a_restart(machine):
+    job = {"LD_PRELOAD": LIBRARY, "COTENANT_JOB_ID": "job"}
+    tenant = machine.workload(cotenant=False, env={"COTENANT_GPUS": 1, **job})
+    machine.cli("park", tenant.pid)
+    machine.end_daemon()
+    machine.start_daemon()
+    await_figures(machine, tenant, state="parked")
+    machine.cli("move", tenant.pid, "--to", 2)
+    assert seen(machine, 1, "cuda", cotenant=False, **job) == [[2]]
 
 
 def test_a_lost_gpu_is_passed_over(machine):
