@@ -15,7 +15,6 @@ void forced_begin(struct policy_tenant *tenant, enum wire_sequel sequel, uint64_
     tenant->forced.retry_at = 0;
     tenant->forced.attempts = 0;
     tenant->forced.sequel = sequel;
-    tenant->forced.gathered = false;
 }
 
 void policy_evict(struct policy_tenant *tenant, uint64_t now)
@@ -46,6 +45,8 @@ static void end(struct policy *policy, struct policy_tenant *tenant, const char 
     tenant->forced.until = 0;
     tenant->forced.awaited = tenant->order.forced = false;
     tenant->forced.asked = WIRE_NO_SEQUEL;
+    /* Once its pause is complete, a later eviction or parking must not have it served again. */
+    tenant->forced.gathered = tenant->terms.paused && !error;
     set_gathering(policy, tenant, false);
     if (awaited)
         policy->outlet.evicted(tenant->owner, error ? 0 : moved, error);

@@ -187,6 +187,7 @@ struct reckoning {
     uint64_t estimated;
     uint64_t unreported; /* listed under tenants' pids, beyond their books */
     uint64_t expected;   /* contexts that may be in the making */
+    bool calm;           /* known beforehand: no tenant on this GPU changed anything */
     bool disturbed, unlisted;
 };
 
@@ -194,6 +195,15 @@ static bool may_be_making_context(const struct policy *policy, const struct poli
 {
     return (tenant->flags & WIRE_CHANGING) ||
            (policy->now < tenant->heard_at + CONTEXT_TIME && !CENSUS_SUM(tenant, contexts));
+}
+
+static bool is_calm(const struct policy *policy, unsigned gpu)
+{
+    const struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy)
+        if (tenant->disturbed && (tenant->used >> gpu & 1))
+            return false;
+    return true;
 }
 
 static void reckon(const struct policy *policy, struct policy_tenant *tenant, unsigned gpu,
@@ -206,8 +216,8 @@ static void reckon(const struct policy *policy, struct policy_tenant *tenant, un
     if (!holding->contexts && !census_parked(tenant) && may_be_making_context(policy, tenant))
         sum->expected += ledger_context_bound(&policy->ledgers[gpu]);
 
-    /* As an estimate, so generous a figure would hide foreign memory. */
-    if (holding->provisional && !tenant->disturbed) {
+    /* So generous a figure would hide foreign memory, but only a calm sample can replace it. */
+    if (holding->provisional && !tenant->disturbed && (listed || sum->calm)) {
         holding->overhead = holding->counted_contexts = 0;
         holding->provisional = false;
     }
@@ -326,7 +336,7 @@ void policy_sample_end(struct policy *policy, unsigned gpu, const struct policy_
     ledger->total = sample->total;
     ledger->capacity = less_u64(sample->total, sample->reserved);
 
-    struct reckoning sum = {0};
+    struct reckoning sum = {.calm = is_calm(policy, gpu)};
     struct policy_tenant *tenant;
     TAILQ_FOREACH (tenant, &policy->tenants, in_policy)
         if (tenant->visible >> gpu & 1)

@@ -127,8 +127,9 @@ const char *policy_why_not_parked(const struct policy_tenant *tenant)
 
 bool park_is_possible(struct policy *policy, const struct policy_tenant *tenant)
 {
+    const struct census *census = &tenant->gang->census;
     return (tenant->abilities & WIRE_CAN_PARK) && !tenant->anchor && !census_parked(tenant) &&
-           !tenant->gang->census.stuck && policy->now >= tenant->unmovable_until &&
+           !census->stuck && !census->capturing && policy->now >= tenant->unmovable_until &&
            policy_due(policy, tenant->parking.tried_at + tenant->parking.backoff);
 }
 

@@ -81,6 +81,7 @@ void policy_set_terms(struct policy *policy, struct policy_tenant *tenant, uint6
     if (tenant->terms.paused && !terms->paused) {
         tenant->waiting_since = tenant->asked_at = tenant->guessing_since = now;
         tenant->unsampled = true;
+        tenant->forced.gathered = false;
     }
     if (terms->paused && tenant->landing)
         turn_land(policy, tenant);

@@ -133,6 +133,17 @@ static void nobody_is_parked_in_vain_or_while_busy(void **state)
     assert_int_equal(idle->park_orders + busy->park_orders, 0);
 }
 
+static void two_that_wait_inside_captures_do_not_wait_to_park_each_other(void **state)
+{
+    (void)state;
+    parked_with(SMALL);
+    struct model *a = idle_with(0), *b = idle_with(0);
+    a->capturing = b->capturing = true;
+    model_grow(b, 0, WHOLE);
+    assert_true(world_grow(a, 0, WHOLE) < 15 * SECOND);
+    assert_int_equal(a->park_orders + b->park_orders, 0);
+}
+
 static void one_that_refuses_is_passed_over(void **state)
 {
     (void)state;
@@ -424,6 +435,7 @@ int main(void)
         WORLD_TEST(park_after_tries_once_in_each_pause),
         WORLD_TEST(only_as_many_of_the_longest_idle_are_parked_as_it_takes),
         WORLD_TEST(nobody_is_parked_in_vain_or_while_busy),
+        WORLD_TEST(two_that_wait_inside_captures_do_not_wait_to_park_each_other),
         WORLD_TEST(one_that_refuses_is_passed_over),
         WORLD_TEST(a_new_context_parks_one_neighbour),
         WORLD_TEST(no_room_is_granted_until_it_is_really_free),

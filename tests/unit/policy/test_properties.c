@@ -162,6 +162,13 @@ static unsigned orders_to_evict(void)
     return count;
 }
 
+/* A new daemon that knows no pids takes contexts for foreign, and cannot have those parked. */
+static bool is_refused_for_unknown_contexts(const struct model *model)
+{
+    return world.restless && world.unlisted && model->denials &&
+           model->books.usage[0].parked > policy_limit(world.policy, 0);
+}
+
 /* Every tenant that is not stopped gets to run, whatever state the others were left in. */
 static void check_all_are_served(void)
 {
@@ -173,7 +180,9 @@ static void check_all_are_served(void)
         ran[i] = world.models[i].ticks_run;
     }
     for (size_t i = 0; i < world.model_count; i++)
-        for (struct model *model = &world.models[i]; !model->stopped && model->ticks_run == ran[i];
+        for (struct model *model = &world.models[i];
+             !model->stopped && model->ticks_run == ran[i] &&
+             !is_refused_for_unknown_contexts(model);
              live(&(struct habits){0}, 10 * TICK))
             CHECK(world.now < began + (90 + 60 * world.model_count) * SECOND);
     evictions += orders_to_evict();
