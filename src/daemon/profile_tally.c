@@ -15,6 +15,7 @@ void tally_add(struct tally_level *sum, const struct tally_level *level)
     sum->unlisted += level->unlisted;
     sum->spilled += level->spilled;
     sum->estimated += level->estimated;
+    sum->parked += level->parked;
     sum->unsplit += level->unsplit;
     sum->abrupt += level->abrupt;
 }
@@ -57,6 +58,7 @@ struct tally_level tally_read(const struct tenant *tenant, unsigned gpu, bool hi
         .unlisted = bounded(usage->unlisted),
         .spilled = holding->spilled,
         .estimated = !known,
+        .parked = usage->parked > 0,
         .unsplit = overhead && !context,
     };
     if (!usage->peak)
@@ -139,12 +141,12 @@ json_t *tally_describe(const struct tally *tally, const struct tally_level *peak
     struct tally_level refined = *peak;
     refined.blank = peak->requested - peak->written - peak->unscanned;
     json_t *moment = tally_describe_moment(&refined, gpu, tally->peak_at, began);
-    json_object_update_new(moment, json_pack("{sb sI sI sb sI sI}", "abrupt", peak->abrupt > 0,
-                                             "unscanned_bytes", (json_int_t)peak->unscanned,
-                                             "unlisted_bytes", (json_int_t)peak->unlisted,
-                                             "estimated", peak->estimated > 0, "foreign_bytes",
-                                             (json_int_t)tally->foreign, "available_bytes",
-                                             (json_int_t)tally->available));
+    json_object_update_new(
+        moment,
+        json_pack("{sb sI sI sb sb sI sI}", "abrupt", peak->abrupt > 0, "unscanned_bytes",
+                  (json_int_t)peak->unscanned, "unlisted_bytes", (json_int_t)peak->unlisted,
+                  "estimated", peak->estimated > 0, "parked", peak->parked > 0, "foreign_bytes",
+                  (json_int_t)tally->foreign, "available_bytes", (json_int_t)tally->available));
     json_t *card = gpus_describe(gpu, sample_memory(gpu), 0);
     json_object_del(card, "tenant_bytes");
     json_object_del(card, "foreign_bytes");

@@ -309,6 +309,16 @@ def test_attaching_leaves_a_paused_tenant_out(machine):
     assert machine.tenant(server.pid)["resident_bytes"] == 0
 
 
+def test_no_limit_is_suggested_without_a_parked_tenants_context(machine):
+    server = machine.workload()
+    server.hold(30 * MIB)
+    machine.cli("park", server.pid)
+    profile = Profile(machine, "--attach", server.pid, "--duration", "50ms").result()
+    (gpu,) = profile["gpus"]
+    assert (gpu["peak_bytes"], gpu["suggested_memory_bytes"]) == (30 * MIB, None)
+    assert "parked" in profile["advice"][0]
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_is_passed_on(machine, number):
     job = Profile(machine)

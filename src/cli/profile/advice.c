@@ -17,7 +17,7 @@ bool advice_ran_out(const struct record *record, const struct card *card)
 
 bool advice_knows_limit(const struct record *record, const struct card *card)
 {
-    return !advice_ran_out(record, card) || card->refusal.bytes;
+    return !card->parked && (!advice_ran_out(record, card) || card->refusal.bytes);
 }
 
 uint64_t advice_round_limit(uint64_t need, uint64_t available)
@@ -107,12 +107,17 @@ static void advise_limit(json_t *list, const struct record *record)
     for (card = record->cards; card < record->cards + record->card_count; card++) {
         if (advice_knows_limit(record, card))
             continue;
-        SAY(list,
-            "It ran out of memory%s while it held %s, in a call that does not say how much it "
-            "needs, such as a launch or a new context. So no limit can be suggested: give it more "
-            "room, and profile "
-            "it again.",
-            place(record, card).text, SIZE(card->refusal.held));
+        if (card->parked)
+            SAY(list,
+                "A process was parked at the peak%s, so its context and code are not counted, and "
+                "no limit can be suggested. Profile it while it works.",
+                place(record, card).text);
+        else
+            SAY(list,
+                "It ran out of memory%s while it held %s, in a call that does not say how much it "
+                "needs, such as a launch or a new context. So no limit can be suggested: give it "
+                "more room, and profile it again.",
+                place(record, card).text, SIZE(card->refusal.held));
         return;
     }
     card = &record->cards[0];

@@ -7,7 +7,7 @@
 /* Whether the command failed, and a request for this card's memory may be why. */
 bool advice_ran_out(const struct record *record, const struct card *card);
 
-/* Not if it ran out in a call that names no size, such as a launch. */
+/* Not if it ran out in a call that names no size, such as a launch, or was parked at its peak. */
 bool advice_knows_limit(const struct record *record, const struct card *card);
 
 /* A round limit that is 3 to 12% above `need`, unless only a closer one is `available`. */

@@ -72,6 +72,7 @@ static void take_peak(const struct record *record, struct card *card, const json
     card->foreign = record_bytes(moment, "foreign_bytes");
     card->available = record_bytes(moment, "available_bytes");
     card->estimated = json_is_true(json_object_get(moment, "estimated"));
+    card->parked = json_is_true(json_object_get(moment, "parked"));
 }
 
 /* Returns card_count if there is none. */

@@ -15,7 +15,7 @@ struct card {
     json_t *facts; /* as in the daemon's last line */
     struct level peak;
     uint64_t peak_at, unscanned, unlisted, foreign, available; /* at the peak */
-    bool estimated, abrupt;
+    bool estimated, abrupt, parked;
     uint64_t most_overhead, most_spilled, most_of_one;
     struct refusal refusal;
     uint64_t earlier_refusals; /* counted by earlier daemons */
