@@ -105,13 +105,9 @@ static const char *read_memory(const json_t *bytes, const json_t *percent,
     return NULL;
 }
 
-/* `unlimited`: no limit at all is asked for, which a ceiling below the card does not allow. */
-static const char *check_ceilings(struct wire_terms asked, bool unlimited,
-                                  const struct tenant *member)
+static const char *check_ceilings(struct wire_terms asked, const struct tenant *member)
 {
     static struct rules_cut cut;
-    if (unlimited)
-        asked.memory.millionths = TERMS_WHOLE_CARD;
     rules_apply(asked, member->client->peer.uid, member->gpus, &cut);
     return cut.text[0] ? cut.text : NULL;
 }
@@ -138,7 +134,7 @@ const char *set_job(const json_t *fields, const struct tenant *member)
 
     asked.share = (uint32_t)weight;
     asked.priority = priority && level == WIRE_NORMAL ? WIRE_NORMAL_BY_CHOICE : level;
-    refusal = check_ceilings(asked, json_is_null(bytes), member);
+    refusal = check_ceilings(asked, member);
     if (refusal)
         return refusal;
 

@@ -270,11 +270,14 @@ def test_defaults_and_ceilings(machine, serve):
         (["--share", 5, "--memory", "10M"], "share 4"),
         (["--priority", "high"], "priority normal"),
         (["--memory", "300M"], "memory 50%"),
-        (["--memory", "none"], "memory 50%"),
+        (["--memory", "100%"], "memory 50%"),
     ]:
         child = machine.cli("set", plain.pid, *words, check=False)
         assert child.returncode == 1
         assert f"at most {ceiling}" in child.stderr
+    assert terms(machine, plain.pid) == (100, "low", 3)
+    machine.cli("set", plain.pid, "--memory", "200M")
+    machine.cli("set", plain.pid, "--memory", "none")
     assert terms(machine, plain.pid) == (100, "low", 3)
     machine.cli("set", plain.pid, "--priority", "normal", "--memory", "200M")
     assert terms(machine, plain.pid) == (200, "normal", 3)
