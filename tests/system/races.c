@@ -179,13 +179,14 @@ static void *insist(void *unused)
     return unused;
 }
 
-/* The test has it parked. On one processor, one thread is back before the idle one is refused. */
+/* Its swap-in fails once. On one processor, one thread is back before the idle one is refused. */
 static void refused_threads(void)
 {
     cpu_set_t one = {0};
     CPU_SET((unsigned)sched_getcpu(), &one);
     REQUIRE(sched_setaffinity(0, sizeof(one), &one) == 0);
     buffer = gpu_alloc(4 * MIB);
+    gpu_fill(buffer, 4 * MIB, 1);
     pthread_t threads[] = {start(insist), start(insist)};
     while (waiting < COUNT_OF(threads))
         clock_sleep(MILLISECOND);

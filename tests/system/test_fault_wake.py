@@ -75,5 +75,8 @@ def test_calls_that_waited_as_it_was_parked_fail_if_it_cannot_be_woken(simulate)
     machine.lose_gpu(0)
     for tenant in tenants:
         machine.cli("resume", tenant.pid)
+    tenants[0].send("free", 0)
     for tenant in tenants:
         tenant.reply(status=OUT_OF_MEMORY)
+    tenants[0].reply(status=OUT_OF_MEMORY)
+    assert tenants[0].child.stderr.count("cannot bring") == 1  # the second call did not wait anew

@@ -1,7 +1,5 @@
 """Runs the cases of races.c."""
 
-import time
-
 import pytest
 from harness import MIB, OUT_OF_MEMORY, PROGRAMS
 
@@ -68,17 +66,17 @@ def test_one_refusal_at_exit_is_the_last(simulate):
     assert child.finish().stdout.split() == ["paused", str(OUT_OF_MEMORY), str(DEINITIALIZED)]
 
 
-def test_threads_that_were_refused_go_on_when_there_is_room(simulate):
-    machine = simulate(memory="128M")
-    child = machine.spawn(RACES, "refused_threads", cotenant=True)
+def test_a_thread_that_comes_straight_back_after_a_refusal_is_served(machine):
+    env = {"COTENANT_SIM_FAIL": "cuMemcpyHtoDAsync_v2:1:999", "COTENANT_LOG": "debug"}
+    child = machine.spawn(RACES, "refused_threads", cotenant=True, env=env)
     child.read_line()
-    machine.cli("park", child.pid)
-    foreign = machine.shrink(4 * MIB)
+    machine.cli("pause", child.pid)
     child.send("")
-    machine.wait_until(lambda: "cannot bring" in child.stderr, "a refusal")
-    time.sleep(0.5)
-    foreign.child.finish()
-    child.finish()  # with no status meanwhile: its probe would wake the agent
+    machine.wait_until(lambda: child.stderr.count("timeline wait") == 2, "both to wait")
+    machine.shrink(MIB)  # so that the daemon gives a verdict, and then has no more to say
+    machine.cli("resume", child.pid)
+    # With no status meanwhile: its probe would wake the agent.
+    assert "cannot bring" in child.finish().stderr
 
 
 def test_a_cancelled_thread_keeps_no_lock(machine):

@@ -283,6 +283,7 @@ void room_turn_away(void)
     if (room_exiting)
         room_past_waking = true;
     room.refusals++;
+    room.refused_at = clock_now();
     room_new_ask(); /* for a thread that is back at the gate before the others have left it */
     if (room.moving) {
         (void)snprintf(room.move_failure, sizeof(room.move_failure),

@@ -22,6 +22,7 @@ struct room_state {
 
     unsigned at_gate;  /* threads that wait for the gate to open */
     unsigned refusals; /* counts the times that those threads were turned away */
+    uint64_t refused_at;
     struct claim claim;
     bool landing;  /* extents count as resident but are still being copied in */
     bool answered; /* `verdict` is on the current ask */

@@ -11,6 +11,8 @@
 #include "preload/timeline.h"
 
 #define LONG_WAIT (10 * SECOND)
+/* Or a parked program that frees its buffers after a refusal would wait anew for each. */
+#define REFUSAL_LIFE SECOND
 
 static bool told_of_long_wait;
 static __thread unsigned lobby_depth __attribute__((tls_model("initial-exec")));
@@ -58,6 +60,10 @@ static bool await_gate(void)
     timeline_mark("wait", 0);
     uint64_t long_at = clock_now() + LONG_WAIT;
     room_lock();
+    if (room.refusals && lobby_is_closed() && clock_now() < room.refused_at + REFUSAL_LIFE) {
+        room_unlock();
+        return false;
+    }
     unsigned refusals = room.refusals;
     room.at_gate++;
     room_publish();
