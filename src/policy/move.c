@@ -93,7 +93,8 @@ static const char *why_not(const struct policy *policy, const struct policy_tena
     if (enters_withdrawn(policy, from, to))
         return WHY_WITHDRAWN;
     if (to >= MAX_GPUS || !(tenant->visible >> to & 1))
-        return "it cannot see that GPU (see CUDA_VISIBLE_DEVICES)";
+        return "it cannot see that GPU (see CUDA_VISIBLE_DEVICES), or began while the daemon left "
+               "that out";
     const struct ledger *target = &policy->ledgers[to];
     if (target->total != policy->ledgers[from].total)
         return "that GPU is of another size, and a move needs the same chip and size";

@@ -63,6 +63,13 @@ def test_a_librarys_constructor_starts_cuda_beside_another_thread(machine):
     assert seen(machine, 1, "load", PLACED.parent / "liblate.so", "cuda") == [[2]]
 
 
+def test_gpus_that_the_job_is_not_shown_get_no_warning(machine):
+    machine.start_daemon("--gpus=2,3")
+    tenant = machine.workload(options=["--gpus", 1])
+    assert home(machine, tenant) in (2, 3)
+    assert tenant.child.finish().stderr == ""
+
+
 def test_a_card_that_holds_the_stated_memory_is_preferred(simulate):
     machine = simulate(gpus=2, memory="512M,256M")
     load(machine, 0)

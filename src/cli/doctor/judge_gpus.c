@@ -52,7 +52,8 @@ static void judge_foreign(struct findings *findings, const json_t *gpu, const js
                  "Foreign programs hold %s of its %s. Tenants share only the rest.",
                  units_size(foreign).text, field_size(gpu, "total_bytes").text);
     findings_mend(findings,
-                  "Find them with nvidia-smi, and start them under: cotenant run -- COMMAND");
+                  "Find them with nvidia-smi, and start them under: cotenant run -- COMMAND. "
+                  "On a GPU that the daemon's gpus leaves out, all programs are foreign.");
 }
 
 /* The daemon's own view counts if there is one: it may run in another pid namespace than we do. */

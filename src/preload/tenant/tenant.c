@@ -5,6 +5,7 @@
 #include "preload/gate.h"
 #include "preload/link.h"
 #include "preload/lobby.h"
+#include "preload/place/place.h"
 #include "preload/room/orders.h"
 #include "preload/room/room.h"
 #include "preload/settings.h"
@@ -74,7 +75,7 @@ static const char *join(char error[LINK_ERROR_SIZE])
     hello->managed = welcome.managed;
     for (int gpu = 0; gpu < device_count; gpu++) {
         devices[gpu].managed = devices[gpu].mappable && (welcome.managed >> gpu & 1);
-        if (!devices[gpu].managed)
+        if (!devices[gpu].managed && !place_hides(gpu))
             log_warn("CUDA device %d is not shared: %s", gpu,
                      devices[gpu].mappable ? "the daemon does not manage it"
                                            : "it cannot map memory in 2 MiB pages");
