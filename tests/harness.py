@@ -51,6 +51,12 @@ def wait_until(condition: Callable[[], T | None], what: str, timeout: float = TI
     return value
 
 
+def is_listening(path: Path) -> bool:
+    """A socket's file is there a moment before it takes connections."""
+    with socket.socket(socket.AF_UNIX) as link:
+        return link.connect_ex(str(path)) == 0
+
+
 @functools.cache
 def have_gpu() -> bool:
     """The probe stays, with no context, until this process ends.

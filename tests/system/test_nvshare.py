@@ -7,7 +7,7 @@ import socket
 import pytest
 from containers import container, make_host, shell, start
 from faults import alternate, check_ledger, finish, require
-from harness import BUILD, DAEMON, LIBRARY, MIB, OUT_OF_MEMORY
+from harness import BUILD, DAEMON, LIBRARY, MIB, OUT_OF_MEMORY, is_listening
 
 NVSHARE = BUILD / "lib/libnvshare.so"
 SCHEDULER = BUILD / "bin/nvshare-scheduler"
@@ -27,11 +27,8 @@ def nvshare_folder(machine):
 
 
 def await_socket(machine):
-    def answers():
-        with socket.socket(socket.AF_UNIX) as link:
-            return link.connect_ex(str(nvshare_folder(machine) / "scheduler.sock")) == 0
-
-    machine.wait_until(answers, "scheduler.sock")
+    path = nvshare_folder(machine) / "scheduler.sock"
+    machine.wait_until(lambda: is_listening(path), path.name)
 
 
 def start_scheduler(machine, host, **how):

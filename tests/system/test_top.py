@@ -11,7 +11,7 @@ import threading
 import unicodedata
 
 import pytest
-from harness import COTENANT, GIB, MIB, is_alive
+from harness import COTENANT, GIB, MIB, is_alive, is_listening
 
 STATES = "running", "idle", "waiting", "evicted", "paused", "parked", "stuck"
 
@@ -33,7 +33,7 @@ class Terminal:
             status=$?; [ "$modes" = "$(stty -g)" ] && echo "restored, status $status"; read line
         """
         machine.spawn("tmux", "-S", self.socket, "-f", os.devnull, "-D", env={"LC_ALL": "C.UTF-8"})
-        machine.wait_until(self.socket.exists, "tmux")
+        machine.wait_until(lambda: is_listening(self.socket), "tmux")
         self.tmux("new-session", "-d", "-x", size[0], "-y", size[1], "sh", "-c", script)
 
     def tmux(self, *words):
