@@ -117,7 +117,9 @@ static void try_server(struct bufferevent *ends[2], enum role role, unsigned cho
                     .cdi_gpu_kind = "a/b",
                     .host_library = "/library",
                     .host_runtime_dir = "/folder"},
-        .cards = {{"A", 3 * GIB, false}, {"B", GIB, false}, {"C", GIB, true}},
+        .cards = {{.uuid = "A", .bytes = 3 * GIB},
+                  {.uuid = "B", .bytes = GIB},
+                  {.uuid = "C", .bytes = GIB, .lost = true}},
         .card_count = 3,
     };
     struct resource resource;
