@@ -1,6 +1,8 @@
 #include "preload/capture.h"
 
-#include <pthread.h>
+#include "common/clock.h"
+#include "preload/thread.h"
+
 #include <sys/queue.h>
 
 struct capture {
@@ -11,7 +13,7 @@ struct capture {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t holds_ended = PTHREAD_COND_INITIALIZER;
+static struct thread_condition holds_ended;
 static LIST_HEAD(, capture) captures;
 static atomic_uint open_count;
 static unsigned holds, gpu_holds[MAX_GPUS];
@@ -27,7 +29,7 @@ void capture_let_go(void)
 {
     pthread_mutex_lock(&lock);
     if (--holds == 0)
-        pthread_cond_broadcast(&holds_ended);
+        thread_wake(&holds_ended);
     pthread_mutex_unlock(&lock);
 }
 
@@ -49,7 +51,7 @@ void capture_let_go_gpu(int gpu)
 {
     pthread_mutex_lock(&lock);
     if (--gpu_holds[gpu] == 0)
-        pthread_cond_broadcast(&holds_ended);
+        thread_wake(&holds_ended);
     pthread_mutex_unlock(&lock);
 }
 
@@ -75,7 +77,7 @@ CUresult capture_open(CUstream stream, CUcontext context, int gpu)
         open_count++;
         for (int held = 0; held < MAX_GPUS; held++)
             while (gpu_holds[held] > 0 && (gpu < 0 || gpu == held))
-                pthread_cond_wait(&holds_ended, &lock);
+                thread_wait(&holds_ended, &lock, NEVER);
     } else {
         free(capture);
     }
@@ -87,7 +89,7 @@ void capture_wait_for_holds(void)
 {
     pthread_mutex_lock(&lock);
     while (holds > 0)
-        pthread_cond_wait(&holds_ended, &lock);
+        thread_wait(&holds_ended, &lock, NEVER);
     pthread_mutex_unlock(&lock);
 }
 

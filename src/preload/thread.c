@@ -2,9 +2,14 @@
 
 #include "common/clock.h"
 
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 struct start {
     const char *name;
@@ -55,21 +60,28 @@ void thread_restore_cancel(const int *state)
     pthread_setcancelstate(*state, NULL);
 }
 
-void thread_init_condition(pthread_cond_t *condition)
+bool thread_wait(struct thread_condition *condition, pthread_mutex_t *mutex, uint64_t deadline)
 {
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(condition, &attributes);
-    pthread_condattr_destroy(&attributes);
+    int saved = errno;
+    struct timespec until = clock_timespec(deadline);
+    uint32_t seen = condition->wakes;
+    condition->awaited = true;
+    pthread_mutex_unlock(mutex);
+    bool late = syscall(SYS_futex, &condition->wakes, FUTEX_WAIT_BITSET_PRIVATE, seen,
+                        deadline == NEVER ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY) != 0 &&
+                errno == ETIMEDOUT;
+    pthread_mutex_lock(mutex);
+    errno = saved;
+    return !late;
 }
 
-bool thread_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline)
+void thread_wake(struct thread_condition *condition)
 {
-    if (deadline == NEVER)
-        return pthread_cond_wait(condition, mutex) == 0;
-    struct timespec until = clock_timespec(deadline);
-    return pthread_cond_timedwait(condition, mutex, &until) == 0;
+    if (!condition->awaited)
+        return;
+    condition->awaited = false;
+    condition->wakes++;
+    syscall(SYS_futex, &condition->wakes, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
 /* Polls, because a timed lock on the monotonic clock needs glibc 2.30. */

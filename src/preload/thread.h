@@ -17,9 +17,19 @@ bool thread_start(const char *name, void *(*run)(void *), void *argument, pthrea
 int thread_forbid_cancel(void);
 void thread_restore_cancel(const int *state);
 
-void thread_init_condition(pthread_cond_t *condition);
+/*
+ * A signal handler that calls exit leaves its thread's wait for good. glibc's condition would then
+ * block whoever wakes it; this one keeps no list of waiters. It starts as zeros.
+ */
+struct thread_condition {
+    _Atomic uint32_t wakes;
+    bool awaited;
+};
 
 /* One wait, which may end early. False once `deadline` has passed; it may be NEVER. */
-bool thread_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline);
+bool thread_wait(struct thread_condition *condition, pthread_mutex_t *mutex, uint64_t deadline);
+
+/* Wakes all that wait. The caller holds their mutex. */
+void thread_wake(struct thread_condition *condition);
 
 bool thread_lock_until(pthread_mutex_t *mutex, uint64_t deadline);

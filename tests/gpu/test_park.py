@@ -65,6 +65,7 @@ def test_a_parked_framework_holds_nothing(real_machine, package, size):
         after = ask()
         print(f"{package}, {size // GIB} GiB: answered {after['seconds']:.2f} s after its call")
         assert after["answer"] == before["answer"]
+    park(real_machine, child.pid)  # the framework's and the driver's exit handlers meet it so
     child.finish()
 
 

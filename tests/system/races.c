@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -146,6 +147,7 @@ static void call_at_exit(void)
 static void free_at_exit(void)
 {
     printf("%d\n", cuMemFree(buffer));
+    printf("%d\n", cuDevicePrimaryCtxReset(0));
 }
 
 /* The test has it parked and paused. */
@@ -165,6 +167,53 @@ static void ask_at_exit(void)
 static void refused_at_exit(void)
 {
     pause_for_test();
+}
+
+static void exit_on(int number)
+{
+    (void)number;
+    exit(0); /* NOLINT(bugprone-signal-handler,cert-msc54-cpp,cert-sig30-c): as programs do */
+}
+
+/* The test has it paused, and signals it while it waits. */
+static void exit_from_a_signal(void)
+{
+    signal(SIGTERM, exit_on);
+    call_at_exit();
+    MUST(cuMemsetD8(buffer, 2, 64));
+    puts("not interrupted");
+}
+
+static void *call_when_over(void *unused)
+{
+    MUST(cuCtxSetCurrent(context));
+    waiting++;
+    while (!over)
+        clock_sleep(MILLISECOND);
+    cuCtxSynchronize();
+    return unused;
+}
+
+static void let_it_call(void)
+{
+    over = true;
+    clock_sleep(20 * MILLISECOND);
+}
+
+/* The test has it parked, so another thread wakes it as the exit goes on. */
+static void woken_beside_the_exit(void)
+{
+    pthread_detach(start(call_when_over));
+    while (!waiting)
+        clock_sleep(MILLISECOND);
+    call_at_exit();
+}
+
+/* Stands where the real driver's own handler does. */
+static void as_the_driver_ends(void)
+{
+    fputs("the driver ends\n", stderr);
+    clock_sleep(2 * SECOND);
 }
 
 static void *insist(void *unused)
@@ -228,17 +277,19 @@ int main(int argc, char **argv)
         void (*run)(void);
         void (*at_exit)(void);
     } cases[] = {
-        CASE(frees_and_captures, NULL),      CASE(freed_during_a_capture, NULL),
-        CASE(free_beside_another_gpu, NULL), CASE(probed_before_a_capture, NULL),
-        CASE(call_at_exit, verify_at_exit),  CASE(release_at_exit, free_at_exit),
-        CASE(refused_at_exit, ask_at_exit),  CASE(refused_threads, NULL),
-        CASE(cancelled_in_a_call, NULL),
+        CASE(frees_and_captures, NULL),           CASE(freed_during_a_capture, NULL),
+        CASE(free_beside_another_gpu, NULL),      CASE(probed_before_a_capture, NULL),
+        CASE(call_at_exit, verify_at_exit),       CASE(release_at_exit, free_at_exit),
+        CASE(refused_at_exit, ask_at_exit),       CASE(refused_threads, NULL),
+        CASE(cancelled_in_a_call, NULL),          CASE(exit_from_a_signal, verify_at_exit),
+        CASE(woken_beside_the_exit, let_it_call),
     };
     size_t i = 0;
     while (argc == 2 && i < COUNT_OF(cases) && strcmp(argv[1], cases[i].name) != 0)
         i++;
     REQUIRE(argc == 2 && i < COUNT_OF(cases));
 
+    REQUIRE(cases[i].run != woken_beside_the_exit || atexit(as_the_driver_ends) == 0);
     /* After the driver's handler and before the library's, so that it runs between the two. */
     MUST(cuInit(0));
     REQUIRE(!cases[i].at_exit || atexit(cases[i].at_exit) == 0);

@@ -1,5 +1,7 @@
 """Runs the cases of races.c."""
 
+import signal
+
 import pytest
 from harness import MIB, OUT_OF_MEMORY, PROGRAMS
 
@@ -54,7 +56,7 @@ def test_a_free_at_exit_wakes_no_parked_tenant(machine):
     child.read_line()
     machine.cli("pause", child.pid)
     machine.cli("park", child.pid)
-    assert child.finish().stdout.split() == ["paused", str(DEINITIALIZED)]
+    assert child.finish().stdout.split() == ["paused", *[str(DEINITIALIZED)] * 2]
 
 
 def test_one_refusal_at_exit_is_the_last(simulate):
@@ -64,6 +66,39 @@ def test_one_refusal_at_exit_is_the_last(simulate):
     machine.cli("park", child.pid)
     machine.lose_gpu(0)
     assert child.finish().stdout.split() == ["paused", str(OUT_OF_MEMORY), str(DEINITIALIZED)]
+
+
+def test_a_driver_that_has_ended_is_not_asked_twice(machine):
+    env = {"COTENANT_SIM_FAIL": f"cuCheckpointProcessRestore:1:{DEINITIALIZED}"}
+    child = machine.spawn(RACES, "refused_at_exit", cotenant=True, env=env)
+    child.read_line()
+    machine.cli("park", child.pid)
+    assert child.finish().stdout.split() == ["paused", str(OUT_OF_MEMORY), str(DEINITIALIZED)]
+
+
+@pytest.mark.parametrize("how", ["evict", "park"])
+def test_a_signal_handler_may_exit_while_its_thread_waits(machine, how):
+    child = machine.spawn(RACES, "exit_from_a_signal", cotenant=True, env={"COTENANT_LOG": "debug"})
+    child.read_line()
+    machine.cli("pause", child.pid)
+    machine.cli(how, child.pid)
+    child.send("")
+    machine.wait_until(lambda: machine.tenant(child.pid)["waited_seconds"] > 0.2, "its wait")
+    waits = child.stderr.count("timeline wait")
+    child.signal(signal.SIGTERM)
+    machine.wait_until(lambda: child.stderr.count("timeline wait") > waits, "the handler's wait")
+    machine.cli("resume", child.pid)
+    assert child.finish().stdout.split() == ["paused", "intact"]
+
+
+def test_no_waking_goes_on_while_the_driver_ends(simulate):
+    machine = simulate(memory="128M", link="100M")
+    env = {"COTENANT_LOG": "debug"}
+    child = machine.spawn(RACES, "woken_beside_the_exit", cotenant=True, env=env)
+    child.read_line()
+    machine.cli("park", child.pid)
+    _, ends, after = child.finish().stderr.partition("the driver ends")
+    assert ends and "timeline landed" not in after
 
 
 def test_a_thread_that_comes_straight_back_after_a_refusal_is_served(machine):

@@ -32,8 +32,8 @@ static const double no_floats[8];
 
 static bool only_releases(enum entry entry)
 {
-    static const char *const words[] = {"Destroy", "Free",  "Release",
-                                        "Unload",  "Unmap", "Unregister"};
+    static const char *const words[] = {"AddressFree", "cuMemFree", "Destroy", "PrimaryCtxReset",
+                                        "Release",     "Unload",    "Unmap",   "Unregister"};
     for (size_t i = 0; entry < ENTRY_COUNT && i < COUNT_OF(words); i++)
         if (strstr(entry_rows[entry].name, words[i]))
             return true;

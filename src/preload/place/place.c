@@ -26,7 +26,7 @@ struct view {
 
 /* Guards the cards and the choices, and the loan of the variable. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t start_ended = PTHREAD_COND_INITIALIZER;
+static struct thread_condition start_ended;
 static bool starting; /* a thread is in the driver's cuInit */
 static struct cards cards;
 static const char *failure;       /* why there are none */
@@ -62,7 +62,6 @@ static void warn_unplaced(const char *why)
 static void after_fork_in_child(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    start_ended = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     starting = false;
 }
 
@@ -225,7 +224,7 @@ static CUresult start(unsigned flags)
     CUresult result = DRIVER(cuInit)(flags);
     pthread_mutex_lock(&lock);
     starting = false;
-    pthread_cond_broadcast(&start_ended);
+    thread_wake(&start_ended);
     if (lends)
         environment_take_back();
     started = result == CUDA_SUCCESS;
@@ -241,7 +240,7 @@ CUresult place_init(unsigned flags)
         return DRIVER(cuInit)(flags);
     begin();
     while (starting)
-        pthread_cond_wait(&start_ended, &lock);
+        thread_wait(&start_ended, &lock, NEVER);
     bool is_first = !started;
     CUresult result = is_first ? start(flags) : CUDA_SUCCESS;
     end();

@@ -76,7 +76,7 @@ static bool ask(int gpu, uint64_t bytes)
         continue;
     room.books.usage[gpu].asking = 0;
     room.asking = false;
-    pthread_cond_broadcast(&room.for_program);
+    thread_wake(&room.for_program);
     return room.figures.asked == asked;
 }
 

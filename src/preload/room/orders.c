@@ -21,8 +21,6 @@ void room_init(const struct wire_terms *terms)
     for (uint8_t gpu = 0; gpu < MAX_GPUS; gpu++)
         room.seats[gpu] = gpu;
     room.terms = *terms;
-    thread_init_condition(&room.for_program);
-    thread_init_condition(&room.for_agent);
 }
 
 static void take_grant(const struct wire_grant *grant)
@@ -53,24 +51,24 @@ static void take_message(const struct wire_message *message)
     case WIRE_ORDER:
         room.order = message->as.order;
         room.has_order = true;
-        pthread_cond_signal(&room.for_agent);
+        thread_wake(&room.for_agent);
         break;
     case WIRE_FIGURES:
         room.figures = message->as.figures;
         room.has_figures = true;
-        pthread_cond_broadcast(&room.for_program);
+        thread_wake(&room.for_program);
         break;
     case WIRE_TERMS:
         room.terms = message->as.ruling.terms;
         room_take_limit(message->as.ruling.allowed);
-        pthread_cond_signal(&room.for_agent);
+        thread_wake(&room.for_agent);
         break;
     case WIRE_PACE:
         room_attend(GATE_PACED, message->as.pace.on);
         break;
     case WIRE_WATCH:
         room_take_watch(message->as.watch);
-        pthread_cond_signal(&room.for_agent);
+        thread_wake(&room.for_agent);
         break;
     default:
         break;
@@ -253,7 +251,7 @@ void room_reopen(void)
     room_lock();
     if (!room_any_swapped())
         gate_open();
-    pthread_cond_broadcast(&room.for_program);
+    thread_wake(&room.for_program);
     room_unlock();
 }
 

@@ -141,10 +141,10 @@ void room_publish(void)
         if (result == LINK_LOST)
             room_lose_daemon();
     }
-    pthread_cond_broadcast(&room.for_program);
+    thread_wake(&room.for_program);
     /* A tenant that is alone and allocating leaves its agent asleep. */
     if (gate_is_closed() || room.has_order || room.unsent || !room.connected || new_spill)
-        pthread_cond_signal(&room.for_agent);
+        thread_wake(&room.for_agent);
 }
 
 static uint64_t unused(int gpu)

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "preload/room/orders.h"
-
-#include <pthread.h>
+#include "preload/thread.h"
 
 /* One thread's request for more room. One at a time, so that a denial hits only its own call. */
 struct claim {
@@ -14,8 +13,8 @@ struct claim {
 
 struct room_state {
     pthread_mutex_t lock;
-    pthread_cond_t for_program; /* the program's threads wait here */
-    pthread_cond_t for_agent;
+    struct thread_condition for_program; /* the program's threads wait here */
+    struct thread_condition for_agent;
 
     struct wire_report books;
     unsigned changing;

@@ -180,6 +180,8 @@ static CUresult wake(struct agent *agent)
     if (result == CUDA_ERROR_NOT_READY)
         return room_mood().may_spill ? CUDA_ERROR_OUT_OF_MEMORY : result;
     agent->restore_error = result;
+    if (result == CUDA_ERROR_DEINITIALIZED)
+        return result;
     if (result && result != CUDA_ERROR_OUT_OF_MEMORY && !agent->refused_since)
         log_warn("the driver does not restore this parked program: %s", driver_error(result));
     return result ? CUDA_ERROR_OUT_OF_MEMORY : result;
@@ -187,6 +189,10 @@ static CUresult wake(struct agent *agent)
 
 static void bring_back(struct agent *agent)
 {
+    if (room_past_waking && berth_is_parked()) {
+        room_turn_away();
+        return;
+    }
     bool connected = room_mood().connected;
     uint64_t refused_for = agent->refused_since ? clock_now() - agent->refused_since : 0;
     int gpu = 0;
@@ -367,6 +373,11 @@ void agent_rest(void)
         while (!surveyed_at_exit && clock_now() < deadline)
             clock_sleep(MILLISECOND / 4);
     room_exiting = true;
+    agent_await_rest();
+}
+
+void agent_await_rest(void)
+{
     if (thread_lock_until(&mover, clock_now() + EXIT_PATIENCE))
         pthread_mutex_unlock(&mover);
 }

@@ -8,6 +8,9 @@ bool agent_start(void);
 /* For the exit: returns once the agent is out of the driver, which is about to shut down. */
 void agent_rest(void);
 
+/* The same again, since a later call may have put it back to work. */
+void agent_await_rest(void);
+
 /* Makes a block of several extents one, on the caller's thread. The caller holds no lock. */
 CUresult agent_merge(CUmemGenericAllocationHandle handle);
 

@@ -42,6 +42,8 @@ static void before_exit(void)
 static void note_driver_end(void)
 {
     room_past_waking = true;
+    if (tenant_mode == TENANT_SHARING)
+        agent_await_rest();
 }
 
 void tenant_note_init(void)
