@@ -61,16 +61,10 @@ void forced_note_answer(struct policy *policy, struct policy_tenant *tenant, con
         end(policy, tenant, error);
 }
 
-/* The time for one drain is left over, in which each tries on its own. */
-static uint64_t gathers_until(const struct policy_tenant *tenant)
-{
-    return less_u64(tenant->forced.until, FIRST_DRAIN);
-}
-
 static bool gathers(struct policy *policy, const struct policy_tenant *tenant)
 {
     if (!tenant->terms.paused || !tenant->reported || tenant->forced.gathered ||
-        policy_due(policy, gathers_until(tenant)))
+        policy_due(policy, tenant->forced.until))
         return false;
     return !tenant->order.open || !policy_due(policy, census_silent_at(tenant));
 }
@@ -105,7 +99,7 @@ static bool gather(struct policy *policy, struct policy_tenant *tenant)
     if (gang->census.capturing || !orders_rested(policy, gang))
         return true;
     gang->nudged = false;
-    uint64_t deadline = min_u64(FIRST_DRAIN << gang->strikes, gathers_until(tenant) - policy->now);
+    uint64_t deadline = min_u64(FIRST_DRAIN << gang->strikes, tenant->forced.until - policy->now);
     TAILQ_FOREACH (member, &gang->members, in_gang)
         if (gathers(policy, member) && orders_can_send(member))
             orders_drain(policy, member, deadline);
@@ -128,7 +122,13 @@ void forced_advance(struct policy *policy, struct policy_tenant *tenant)
 {
     if (tenant->forced.until && tenant->forced.sequel == WIRE_THEN_MOVE && !tenant->order.open)
         drop_hindered_move(policy, tenant);
-    set_gathering(policy, tenant, gather(policy, tenant));
+    bool gathering = gather(policy, tenant);
+    /* Mates that are out of step never drain together, so each then gets its full time alone. */
+    if (tenant->forced.gathering && !gathering && tenant->forced.until) {
+        tenant->forced.gathered = tenant->terms.paused;
+        tenant->forced.until = policy->now + FORCED_TIME;
+    }
+    set_gathering(policy, tenant, gathering);
     if (!tenant->forced.until || tenant->forced.gathering)
         return;
     bool overdue = policy_due(policy, tenant->forced.until);

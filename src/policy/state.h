@@ -144,7 +144,7 @@ struct policy_tenant {
         bool awaited;           /* by policy_evict or policy_park */
         enum wire_sequel asked; /* by those */
         bool gathering;         /* it is paused, and waits for its mates to drain too */
-        bool gathered;          /* they all have */
+        bool gathered;          /* it waits for them no more */
     } forced;
 
     struct {

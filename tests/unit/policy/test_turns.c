@@ -304,6 +304,20 @@ static void a_pause_sits_out_a_slow_rank(void **state)
     check_is_out(slow);
 }
 
+static void ranks_that_never_drain_together_are_paused_one_by_one(void **state)
+{
+    (void)state;
+    struct model *first = add_rank(0, "a", LARGE), *second = add_rank(1, "a", LARGE);
+    first->drain_time = 3 * SECOND;
+    second->drain_time = 7 * SECOND;
+    world_pause(first);
+    world_run(100 * MILLISECOND);
+    world_pause(second);
+    world_run(31 * SECOND);
+    check_is_out(first);
+    check_is_out(second);
+}
+
 static void a_hung_or_stopped_rank_fails_only_its_own_pause(void **state)
 {
     (void)state;
@@ -315,6 +329,7 @@ static void a_hung_or_stopped_rank_fails_only_its_own_pause(void **state)
         world_pause(ranks[i]);
     world_run(16 * SECOND);
     check_is_out(ranks[0]);
+    world_run(15 * SECOND);
     assert_true(ranks[1]->forced_error[0] && ranks[2]->forced_error[0]);
 }
 
@@ -388,6 +403,7 @@ int main(void)
         WORLD_TEST(a_gang_is_drained_whole_for_a_pause),
         WORLD_TEST(a_paused_rank_is_served_for_a_kernel_that_waits_for_it),
         WORLD_TEST(a_pause_sits_out_a_slow_rank),
+        WORLD_TEST(ranks_that_never_drain_together_are_paused_one_by_one),
         WORLD_TEST(a_hung_or_stopped_rank_fails_only_its_own_pause),
         WORLD_TEST(a_slow_drain_goes_to_the_waiter_that_sat_it_out),
         WORLD_TEST(a_waiter_keeps_what_it_won_on_one_gpu_while_another_drains),
