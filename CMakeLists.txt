@@ -19,7 +19,7 @@ set(CMAKE_SKIP_RPATH ON)
 add_compile_definitions(_GNU_SOURCE COTENANT_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wconversion -Wshadow $<$<BOOL:${COTENANT_WERROR}>:-Werror>)
 if(COTENANT_SANITIZE)
-  add_compile_options(-fsanitize=${COTENANT_SANITIZE} -fno-sanitize-recover=all
+  add_compile_options(-O1 -fsanitize=${COTENANT_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${COTENANT_SANITIZE})
 endif()

@@ -13,6 +13,8 @@ CTEST_FLAGS =
 TARGET = all
 # For each fuzzer. FUZZ_SEED=N in the environment takes other paths than CI does.
 FUZZ_SECONDS = 10
+# How far clang-tidy's analyzer follows the paths of one function. This is its own default.
+ANALYZER_STEPS = 225000
 
 export COTENANT_BUILD = $(abspath $(BUILD))
 MAKEFLAGS += --no-print-directory
@@ -87,7 +89,7 @@ chaos: all
 	python3 tests/chaos/run.py --hand-overs 10000
 
 lint: all
-	@scripts/lint.sh $(BUILD) $(JOBS)
+	@scripts/lint.sh $(BUILD) $(JOBS) $(ANALYZER_STEPS)
 
 bench: all
 	@scripts/install-packages.sh python

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Runs every linter, also after one has failed. Usage: lint.sh BUILD_FOLDER JOBS
+# Runs every linter, also after one has failed. Usage: lint.sh BUILD_FOLDER JOBS ANALYZER_STEPS
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-build=$1 jobs=$2
+build=$1 jobs=$2 steps=$3
 scripts/install-packages.sh lint
 scripts/install-python-tools.sh lint
 failed=()
@@ -22,9 +22,11 @@ sources() {
 
 # Each file's findings are printed in one piece, and only if there are any.
 tidy() {
+    local budget=(-Xclang -analyzer-config -Xclang "max-nodes=$steps")
     # shellcheck disable=SC2016 # expanded by the inner shell
     sources -name '*.c' | xargs -0 -n 1 -P "$jobs" bash -c \
-        'out=$(clang-tidy --quiet -p "$0" "$1" 2>&1) || { echo "$out"; exit 1; }' "$build"
+        'out=$(clang-tidy --quiet -p "$0" "$@" 2>&1) || { echo "$out"; exit 1; }' "$build" \
+        "${budget[@]/#/--extra-arg=}"
 }
 
 mapfile -d '' c_files < <(sources -name '*.[ch]')
