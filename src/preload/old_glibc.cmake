@@ -6,7 +6,7 @@
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   set(old_versions "GLIBC_2.17 { global: *; };")
 else()
-  set(old_versions "GLIBC_2.2.5 { global: *; }; GLIBC_2.3.3 { global: pthread_condattr_setclock; };")
+  set(old_versions "GLIBC_2.2.5 { global: *; };")
 endif()
 
 function(link_stand_in target name soversion)
@@ -26,6 +26,6 @@ endfunction()
 function(link_for_old_glibc target)
   link_stand_in(${target} dl 2 dladdr dlclose dlerror dlopen dlvsym)
   link_stand_in(${target} pthread 0
-    pthread_condattr_setclock pthread_create pthread_detach pthread_join pthread_mutex_trylock
-    pthread_once pthread_rwlock_rdlock pthread_rwlock_unlock pthread_rwlock_wrlock pthread_sigmask)
+    pthread_create pthread_detach pthread_join pthread_mutex_trylock pthread_once
+    pthread_rwlock_rdlock pthread_rwlock_unlock pthread_rwlock_wrlock pthread_sigmask)
 endfunction()
