@@ -264,16 +264,21 @@ static void check_is_out(const struct model *rank)
     assert_int_equal(rank->books.gpus[0].room + rank->books.gpus[1].room, 0);
 }
 
+static void check_both_pause_within(struct model *first, struct model *second, uint64_t time)
+{
+    world_pause(first);
+    world_pause(second);
+    world_run(time);
+    check_is_out(first);
+    check_is_out(second);
+}
+
 static void a_gang_is_drained_whole_for_a_pause(void **state)
 {
     (void)state;
     struct model *behind = add_rank(0, "a", LARGE), *ahead = add_rank(1, "a", LARGE);
     ahead->awaits = behind;
-    world_pause(behind);
-    world_pause(ahead);
-    world_run(300 * MILLISECOND);
-    check_is_out(behind);
-    check_is_out(ahead);
+    check_both_pause_within(behind, ahead, 300 * MILLISECOND);
 }
 
 static void a_paused_rank_is_served_for_a_kernel_that_waits_for_it(void **state)
@@ -285,11 +290,7 @@ static void a_paused_rank_is_served_for_a_kernel_that_waits_for_it(void **state)
     world_run(SECOND);
     behind->busy = true;
     ahead->awaits = behind;
-    world_pause(behind);
-    world_pause(ahead);
-    world_run(3 * SECOND);
-    check_is_out(behind);
-    check_is_out(ahead);
+    check_both_pause_within(behind, ahead, 3 * SECOND);
 }
 
 static void a_pause_sits_out_a_slow_rank(void **state)
@@ -297,11 +298,7 @@ static void a_pause_sits_out_a_slow_rank(void **state)
     (void)state;
     struct model *quick = add_rank(0, "a", LARGE), *slow = add_rank(1, "a", LARGE);
     slow->drain_time = 6 * SECOND;
-    world_pause(quick);
-    world_pause(slow);
-    world_run(15 * SECOND);
-    check_is_out(quick);
-    check_is_out(slow);
+    check_both_pause_within(quick, slow, 15 * SECOND);
 }
 
 static void ranks_that_never_drain_together_are_paused_one_by_one(void **state)
