@@ -2,6 +2,7 @@
 
 #include "common/terms.h"
 #include "policy/census.h"
+#include "policy/estimate.h"
 
 #define SAMPLE_LINGERING (5 * MILLISECOND)
 #define SAMPLE_WAITING (100 * MILLISECOND)
@@ -169,9 +170,13 @@ void policy_sample_begin(struct policy *policy)
     TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
         tenant->disturbed = is_changing(tenant);
         for (EACH_GPU(gpu, tenant->visible)) {
-            tenant->gpus[gpu].figure = POLICY_UNKNOWN;
-            tenant->gpus[gpu].room_before = tenant->gpus[gpu].room;
-            tenant->gpus[gpu].resident_before = tenant->gpus[gpu].resident;
+            struct holding *holding = &tenant->gpus[gpu];
+            uint64_t open =
+                estimate_is_open(holding) ? ledger_context_bound(&policy->ledgers[gpu]) : 0;
+            holding->figure = POLICY_UNKNOWN;
+            holding->room_before = holding->room;
+            holding->resident_before = holding->resident;
+            holding->overhead_before = max_u64(holding->overhead, open);
         }
     }
 }
@@ -183,11 +188,11 @@ void policy_sample_own(struct policy_tenant *tenant, unsigned gpu, uint64_t byte
 
 /* What the tenants held during a sample. */
 struct reckoning {
-    uint64_t least, most; /* estimated overheads left out */
-    uint64_t estimated;
-    uint64_t unreported; /* listed under tenants' pids, beyond their books */
-    uint64_t expected;   /* contexts that may be in the making */
-    bool calm;           /* known beforehand: no tenant on this GPU changed anything */
+    uint64_t least, most; /* `estimated` left out */
+    uint64_t estimated;   /* the overheads of those that held still */
+    uint64_t unreported;  /* listed under tenants' pids, beyond their books */
+    uint64_t expected;    /* contexts that may be in the making */
+    bool calm;            /* known beforehand: no tenant on this GPU changed anything */
     bool disturbed, unlisted;
 };
 
@@ -218,14 +223,13 @@ static void reckon(const struct policy *policy, struct policy_tenant *tenant, un
 
     /* So generous a figure would hide foreign memory, but only a calm sample can replace it. */
     if (holding->provisional && !tenant->disturbed && (listed || sum->calm)) {
-        holding->overhead = holding->counted_contexts = 0;
+        estimate_set(holding, 0, 0);
         holding->provisional = false;
     }
 
     if (listed && !tenant->disturbed) {
-        holding->overhead = holding->figure - holding->resident;
+        estimate_set(holding, holding->figure - holding->resident, holding->contexts);
         holding->measured = true;
-        holding->counted_contexts = holding->contexts;
         tenant->used |= holding->overhead ? 1U << gpu : 0;
         sum->least += holding->figure;
         sum->most += holding->figure;
@@ -239,57 +243,25 @@ static void reckon(const struct policy *policy, struct policy_tenant *tenant, un
         return;
     }
     if (!listed && !holding->contexts) {
-        holding->overhead = holding->counted_contexts = 0;
+        estimate_set(holding, 0, 0);
         holding->measured = false;
     }
 
-    uint64_t booked = max_u64(holding->room, holding->room_before);
-    if (holding->measured || holding->provisional)
-        booked += holding->overhead;
-    else
-        sum->estimated += holding->overhead;
-    sum->unlisted |= !listed && !holding->measured && (holding->contexts || holding->resident);
+    /* Its contexts may have come or gone between the reads. */
+    uint64_t gone = tenant->disturbed && !holding->contexts ? holding->overhead_before : 0;
+    uint64_t booked =
+        max_u64(holding->room, holding->room_before) + max_u64(holding->overhead, gone);
+    sum->unlisted |= !listed && !holding->measured &&
+                     (holding->contexts || holding->resident || gone || census_restoring(tenant));
     /* One that was listed and is no longer is probably dying. */
-    if (tenant->disturbed || holding->measured) {
+    if (tenant->disturbed || holding->measured || holding->provisional) {
         sum->most += listed ? max_u64(booked, holding->figure) : booked;
         sum->unreported += listed ? less_u64(holding->figure, booked) : 0;
-        sum->disturbed |= booked > 0;
+        sum->disturbed |= booked > 0 || holding->contexts;
     } else {
+        sum->estimated += holding->overhead;
         sum->least += holding->resident;
         sum->most += holding->resident;
-    }
-}
-
-/* Puts new use down to the contexts that have no estimate yet. Returns what is left of it. */
-static uint64_t estimate_contexts(struct policy *policy, unsigned gpu, uint64_t rise, bool exact)
-{
-    uint64_t uncounted = 0;
-    struct policy_tenant *tenant;
-    TAILQ_FOREACH (tenant, &policy->tenants, in_policy)
-        if (!tenant->gpus[gpu].measured)
-            uncounted += less_u64(tenant->gpus[gpu].contexts, tenant->gpus[gpu].counted_contexts);
-    if (!uncounted || (!rise && !exact))
-        return rise;
-
-    uint64_t each = min_u64(rise / uncounted, ledger_context_bound(&policy->ledgers[gpu]));
-    TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
-        struct holding *holding = &tenant->gpus[gpu];
-        if (holding->measured)
-            continue;
-        holding->overhead += each * less_u64(holding->contexts, holding->counted_contexts);
-        holding->counted_contexts = holding->contexts;
-    }
-    return rise - each * uncounted;
-}
-
-static void lower_estimates(struct policy *policy, unsigned gpu, uint64_t fall)
-{
-    struct policy_tenant *tenant;
-    TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
-        struct holding *holding = &tenant->gpus[gpu];
-        uint64_t part = holding->measured ? 0 : min_u64(fall, holding->overhead);
-        holding->overhead -= part;
-        fall -= part;
     }
 }
 
@@ -304,7 +276,7 @@ static void attribute(struct policy *policy, unsigned gpu, const struct reckonin
     struct ledger *ledger = &policy->ledgers[gpu];
     bool in_grace = policy->now < policy->grace_until;
     if (most < sum->estimated)
-        lower_estimates(policy, gpu, sum->estimated - most);
+        estimate_lower(policy, gpu, sum->estimated - most);
     most = less_u64(most, sum->estimated);
 
     /* Where every tenant is known by its pid, the other processes are foreign beyond doubt. */
@@ -317,7 +289,10 @@ static void attribute(struct policy *policy, unsigned gpu, const struct reckonin
     ledger->left_unlisted &= ledger->lingering > 0;
 
     uint64_t rise = less_u64(least, sum->estimated + ledger->foreign + ledger->lingering);
-    rise = estimate_contexts(policy, gpu, rise, !sum->disturbed && !ledger->lingering);
+    estimate_close_old(policy, gpu);
+    rise = estimate_share(policy, gpu, rise);
+    if (ledger->clean && !ledger->lingering)
+        estimate_close(policy, gpu, sum->expected > 0);
     uint64_t doubtful = in_grace ? rise : min_u64(rise, sum->expected);
     ledger->foreign += rise - doubtful;
     ledger->unsettled = doubtful + sum->unreported;

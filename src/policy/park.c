@@ -1,6 +1,7 @@
 #include "policy/park.h"
 
 #include "policy/census.h"
+#include "policy/estimate.h"
 #include "policy/forced.h"
 #include "policy/ledger.h"
 #include "policy/orders.h"
@@ -18,11 +19,10 @@ static void take_back_overhead(const struct ledger *ledger, struct holding *hold
                                uint64_t contexts)
 {
     bool remembered = holding->parked_overhead > 0;
-    holding->overhead = remembered ? holding->parked_overhead
-                                   : less_u64(holding->parked, scale_headroom(ledger->total));
+    uint64_t bound = less_u64(holding->parked, scale_headroom(ledger->total));
+    estimate_set(holding, remembered ? holding->parked_overhead : bound, contexts);
     holding->measured = remembered && holding->parked_measured;
     holding->provisional = !remembered;
-    holding->counted_contexts = contexts;
 }
 
 /* It had the room for its contexts, and has given that up unasked while it is still parked. */
@@ -53,7 +53,7 @@ bool park_note_report(struct policy *policy, struct policy_tenant *tenant,
         if (contexts && !holding->contexts && holding->parked)
             take_back_overhead(&policy->ledgers[gpu], holding, contexts);
         if (parked && !census_parked(tenant)) {
-            holding->overhead = holding->counted_contexts = 0;
+            estimate_set(holding, 0, 0);
             holding->measured = holding->provisional = false;
         }
         /* It asks for figures just before it makes a context. */
@@ -92,7 +92,8 @@ void park_fill_order(const struct policy *policy, struct policy_tenant *tenant,
         }
         order->overhead[gpu] = max_u64(ledger_overhead_bound(policy, tenant, gpu),
                                        holding->contexts ? 0 : ledger_context_bound(ledger));
-        holding->parked_overhead = holding->provisional ? 0 : holding->overhead;
+        holding->parked_overhead =
+            holding->provisional || estimate_is_open(holding) ? 0 : holding->overhead;
         holding->parked_measured = holding->measured;
     }
     if (sequel != WIRE_THEN_MOVE)

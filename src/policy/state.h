@@ -73,14 +73,15 @@ struct holding {
 
     uint64_t overhead;
     bool measured;             /* by the driver's figure for its pid; else it is an estimate */
-    uint64_t counted_contexts; /* those that the estimate covers */
-    uint64_t figure;           /* in the sample being taken */
-    uint64_t room_before, resident_before; /* as that sample began */
+    uint64_t counted_contexts; /* those whose estimate is closed */
+    uint64_t open_bytes, open_until; /* the part of `overhead` that is put down to the others */
+    uint64_t figure;                 /* in the sample being taken */
+    uint64_t room_before, resident_before, overhead_before; /* as that sample began */
     uint64_t listed_overhead; /* the most that the last one allows; zero if it was not listed */
 
     uint64_t parked_overhead; /* as it was at the order to park, and will be again; or zero */
     bool parked_measured;
-    bool provisional;         /* `overhead` is the bound from an earlier daemon's order */
+    bool provisional;         /* `overhead` is only the bound from the order to park */
     uint64_t unguarded_until; /* it may be making a context for which it has claimed no room */
 };
 
@@ -261,9 +262,10 @@ struct gang {
 struct ledger {
     uint64_t total, capacity, chip;
     uint64_t foreign, reserve;
-    uint64_t margin;    /* kept free for the driver */
-    uint64_t lingering; /* of tenants that left; it will come free */
-    uint64_t unsettled; /* probably a tenant's, which has not said so yet */
+    uint64_t margin;       /* kept free for the driver */
+    uint64_t lingering;    /* of tenants that left; it will come free */
+    uint64_t unsettled;    /* probably a tenant's, which has not said so yet */
+    uint64_t last_context; /* the estimate that was last closed */
     uint64_t left_at;
     bool left_unlisted; /* one of those that left was not known to the driver by its pid */
     uint64_t sampled_at;

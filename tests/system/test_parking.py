@@ -129,7 +129,8 @@ def test_nobody_is_parked_for_a_request_that_cannot_be_met(machine):
 
 @pytest.mark.parametrize("env", [{}, UNLISTED], ids=["listed", "unlisted"])
 def test_more_tenants_than_contexts_fit_start_and_answer_all_at_once(machine, env):
-    machine.shrink(3 * CONTEXT + 6 * MIB)
+    left = 3 * CONTEXT + 6 * MIB
+    machine.shrink(left)
     machine.env.update(env)
     children = [machine.spawn(PROGRAMS / "workload", cotenant=True) for _ in range(5)]
     tenants = [Workload(child, machine.timeout) for child in children]
@@ -139,6 +140,8 @@ def test_more_tenants_than_contexts_fit_start_and_answer_all_at_once(machine, en
         for tenant in tenants:
             tenant.reply()
     assert "parked" in states(machine, tenants)
+    gpu = machine.status()["gpus"][0]
+    assert gpu["foreign_bytes"] == gpu["total_bytes"] - gpu["reserved_bytes"] - left
 
 
 @pytest.mark.parametrize("restart", [False, True])

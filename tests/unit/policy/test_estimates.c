@@ -1,0 +1,222 @@
+/*
+ * Contexts that the driver gives no figure for. The world takes a sample in one moment; here
+ * contexts are made, parked and restored between the reads of one.
+ */
+#include "policy/park.h"
+#include "world.h"
+
+#include <inttypes.h>
+
+#define FOREIGN (400 * MIB)
+#define STARTERS 5
+#define SEEDS 2000
+
+enum step {
+    JOIN,
+    MAKE_HALF,
+    MAKE_REST,
+    TELL_MADE,
+    TAKE_ORDER,
+    CHECKPOINT,
+    TELL_PARKED,
+    TAKE_ROOM,
+    RESTORE,
+    TELL_WOKEN,
+    DONE,
+};
+
+static struct starter {
+    struct policy_tenant *tenant;
+    enum step next;
+    uint64_t bytes;
+    struct wire_order order;
+    struct wire_report books;
+    bool unread;
+} starters[STARTERS];
+
+static uint64_t foreign;
+
+#define EACH_STARTER(each)             \
+    struct starter *(each) = starters; \
+    (each) < starters + STARTERS;      \
+    (each)++
+
+static void take_step(struct starter *starter)
+{
+    struct wire_report *books = &starter->books;
+    enum step step = starter->next++;
+    switch (step) {
+    case JOIN:
+        starter->tenant = policy_join(world.policy, starter, 1, "", 1, world.now);
+        break;
+    case MAKE_HALF:
+    case MAKE_REST:
+    case CHECKPOINT:
+    case RESTORE:
+        starter->bytes = step == CHECKPOINT ? 0 : step == MAKE_HALF ? CONTEXT / 2 : CONTEXT;
+        return;
+    case TELL_MADE:
+    case TELL_WOKEN:
+        *books = (struct wire_report){.gpus[0].contexts = 1};
+        break;
+    case TAKE_ORDER:
+        park_fill_order(world.policy, starter->tenant, WIRE_THEN_PARK, &starter->order);
+        books->flags = WIRE_CHANGING;
+        break;
+    case TELL_PARKED:
+        *books = (struct wire_report){.flags = WIRE_PARKED};
+        books->usage[0].parked = round_up(starter->order.overhead[0], PAGE_BYTES) + HEADROOM;
+        break;
+    default:
+        books->flags |= WIRE_CHANGING;
+        books->gpus[0].room = books->usage[0].parked;
+    }
+    starter->unread = true;
+}
+
+static void read_report(struct starter *starter)
+{
+    if (starter->unread)
+        assert_true(policy_report(world.policy, starter->tenant, &starter->books, world.now));
+    starter->unread = false;
+}
+
+/* These steps wait for a message from the daemon, which sends none during a sample. */
+static bool needs_daemon(const struct starter *starter)
+{
+    return starter->next == JOIN || starter->next == TAKE_ORDER || starter->next == TAKE_ROOM;
+}
+
+static void run_up_to(struct starter *starter, enum step end)
+{
+    while (starter->next < end) {
+        take_step(starter);
+        read_report(starter);
+    }
+}
+
+/* Up to two steps, by any that have not reached `end`. */
+static void stir(enum step end, bool sampling)
+{
+    for (uint64_t count = world_random(3); count > 0; count--) {
+        struct starter *starter = &starters[world_random(STARTERS)];
+        if (starter->next >= end || (sampling && needs_daemon(starter)))
+            continue;
+        if (needs_daemon(starter))
+            read_report(starter);
+        if (starter->next != TAKE_ORDER || park_is_measured(world.policy, starter->tenant))
+            take_step(starter);
+    }
+}
+
+static uint64_t used(void)
+{
+    uint64_t bytes = foreign;
+    for (EACH_STARTER(starter))
+        bytes += starter->bytes;
+    return bytes;
+}
+
+static void sample_while_they_reach(enum step end)
+{
+    struct policy_sample sample = {.total = CARD, .reserved = DRIVER_RESERVE};
+    world.now += TICK;
+    policy_sample_begin(world.policy);
+    stir(end, true);
+    sample.used_before = used();
+    stir(end, true);
+    sample.strangers = sample.used_after = used();
+    stir(end, true);
+    for (EACH_STARTER(starter))
+        read_report(starter);
+    policy_sample_end(world.policy, 0, &sample, world.now);
+}
+
+static void sample_at_rest(void)
+{
+    sample_while_they_reach(JOIN);
+}
+
+static void begin(unsigned seed)
+{
+    world_close(NULL);
+    world_open(NULL);
+    world_seed(seed);
+    for (EACH_STARTER(starter))
+        *starter = (struct starter){0};
+    foreign = FOREIGN;
+    sample_at_rest();
+}
+
+static uint64_t estimate(const struct starter *starter)
+{
+    bool known;
+    return policy_overhead(starter->tenant, 0, &known);
+}
+
+static void check_that_all_reach(enum step end)
+{
+    for (unsigned seed = 1; seed <= SEEDS; seed++) {
+        begin(seed);
+        for (EACH_STARTER(starter))
+            while (starter->next < end) {
+                stir(end, false);
+                sample_while_they_reach(end);
+            }
+        sample_at_rest();
+        for (EACH_STARTER(starter))
+            if (estimate(starter) != CONTEXT || policy_foreign(world.policy, 0) != FOREIGN)
+                fail_msg("%" PRIu64 " KiB for a context, and %" PRIu64 " KiB foreign (seed %u)",
+                         estimate(starter) / KIB, policy_foreign(world.policy, 0) / KIB, seed);
+    }
+}
+
+static void contexts_made_together_are_each_counted(void **state)
+{
+    (void)state;
+    check_that_all_reach(TAKE_ORDER);
+}
+
+static void so_are_those_that_are_parked_and_woken_meanwhile(void **state)
+{
+    (void)state;
+    check_that_all_reach(DONE);
+}
+
+static void a_context_that_comes_as_foreign_memory_goes_is_counted(void **state)
+{
+    (void)state;
+    begin(1);
+    run_up_to(&starters[0], TAKE_ORDER);
+    sample_at_rest();
+    foreign = FOREIGN / 2;
+    run_up_to(&starters[1], TAKE_ORDER);
+    sample_at_rest();
+    assert_int_equal(estimate(&starters[1]), CONTEXT);
+    assert_int_equal(policy_foreign(world.policy, 0), foreign);
+}
+
+static void a_context_that_never_comes_keeps_no_estimate_open(void **state)
+{
+    (void)state;
+    begin(1);
+    run_up_to(&starters[0], TAKE_ORDER);
+    run_up_to(&starters[1], MAKE_HALF);
+    sample_at_rest();
+    world.now += CONTEXT_TIME;
+    foreign += CONTEXT;
+    sample_at_rest();
+    assert_int_equal(estimate(&starters[0]), CONTEXT);
+    assert_int_equal(policy_foreign(world.policy, 0), foreign);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WORLD_TEST(contexts_made_together_are_each_counted),
+        WORLD_TEST(so_are_those_that_are_parked_and_woken_meanwhile),
+        WORLD_TEST(a_context_that_comes_as_foreign_memory_goes_is_counted),
+        WORLD_TEST(a_context_that_never_comes_keeps_no_estimate_open),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
