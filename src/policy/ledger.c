@@ -5,6 +5,7 @@
 #include "policy/estimate.h"
 
 #define SAMPLE_LINGERING (5 * MILLISECOND)
+#define SAMPLE_ESTIMATING (25 * MILLISECOND)
 #define SAMPLE_WAITING (100 * MILLISECOND)
 #define SAMPLE_SPILLED (500 * MILLISECOND)
 #define HALT_TIME (250 * MILLISECOND)
@@ -76,7 +77,7 @@ uint32_t ledger_beyond_limit(const struct policy *policy, const struct policy_te
         uint64_t limit = limit_of(policy, gpu, kind);
         if (holding->growth && !asks_to_spill(policy, tenant, gpu) &&
             round_up(wanted, PAGE_BYTES) + holding->overhead +
-                    (holding->parked ? holding->parked_overhead : 0) >
+                    (holding->parked ? holding->parked_as.overhead : 0) >
                 limit)
             gpus |= 1U << gpu;
     }
@@ -146,6 +147,11 @@ void ledger_age_samples(struct policy *policy, uint32_t hungry, uint32_t spilled
             uint64_t age = wanted ? 0 : less_u64(ledger->sampled_at, ledger->left_at);
             due = min_u64(due, ledger->sampled_at + max_u64(SAMPLE_LINGERING, age / 4));
         }
+        /* The same goes for an estimate, until it is closed. */
+        if (ledger->estimating_since) {
+            uint64_t age = less_u64(ledger->sampled_at, ledger->estimating_since);
+            due = min_u64(due, ledger->sampled_at + max_u64(SAMPLE_ESTIMATING, age / 4));
+        }
         if (ledger->sampled_at < policy->grace_until)
             due = min_u64(due, policy->grace_until);
         if (policy_due(policy, due))
@@ -171,12 +177,10 @@ void policy_sample_begin(struct policy *policy)
         tenant->disturbed = is_changing(tenant);
         for (EACH_GPU(gpu, tenant->visible)) {
             struct holding *holding = &tenant->gpus[gpu];
-            uint64_t open =
-                estimate_is_open(holding) ? ledger_context_bound(&policy->ledgers[gpu]) : 0;
             holding->figure = POLICY_UNKNOWN;
             holding->room_before = holding->room;
             holding->resident_before = holding->resident;
-            holding->overhead_before = max_u64(holding->overhead, open);
+            holding->overhead_before = estimate_most(&policy->ledgers[gpu], holding);
         }
     }
 }
@@ -289,11 +293,20 @@ static void attribute(struct policy *policy, unsigned gpu, const struct reckonin
     ledger->left_unlisted &= ledger->lingering > 0;
 
     uint64_t rise = less_u64(least, sum->estimated + ledger->foreign + ledger->lingering);
-    estimate_close_old(policy, gpu);
-    rise = estimate_share(policy, gpu, rise);
-    if (ledger->clean && !ledger->lingering)
-        estimate_close(policy, gpu, sum->expected > 0);
-    uint64_t doubtful = in_grace ? rise : min_u64(rise, sum->expected);
+    rise = estimate_share(policy, gpu, rise, !sum->expected && !in_grace);
+
+    uint64_t expected = sum->expected;
+    bool estimating = false;
+    const struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
+        const struct holding *holding = &tenant->gpus[gpu];
+        expected += estimate_most(ledger, holding) - holding->overhead;
+        estimating |= holding->provisional || estimate_open_count(holding);
+    }
+    if (!estimating || !ledger->estimating_since)
+        ledger->estimating_since = estimating ? policy->now : 0;
+
+    uint64_t doubtful = in_grace ? rise : min_u64(rise, expected);
     ledger->foreign += rise - doubtful;
     ledger->unsettled = doubtful + sum->unreported;
 }
@@ -305,12 +318,13 @@ void policy_sample_end(struct policy *policy, unsigned gpu, const struct policy_
     policy->now = ledger->sampled_at = now;
     policy->stale &= ~(1U << gpu);
     if (!sample->total) {
-        ledger->lingering = ledger->empty = 0;
+        ledger->lingering = ledger->empty = ledger->estimating_since = 0;
         return;
     }
     ledger->total = sample->total;
     ledger->capacity = less_u64(sample->total, sample->reserved);
 
+    estimate_close_old(policy, gpu);
     struct reckoning sum = {.calm = is_calm(policy, gpu)};
     struct policy_tenant *tenant;
     TAILQ_FOREACH (tenant, &policy->tenants, in_policy)

@@ -18,11 +18,11 @@
 static void take_back_overhead(const struct ledger *ledger, struct holding *holding,
                                uint64_t contexts)
 {
-    bool remembered = holding->parked_overhead > 0;
+    bool remembered = holding->parked_as.overhead > 0;
     uint64_t bound = less_u64(holding->parked, scale_headroom(ledger->total));
-    estimate_set(holding, remembered ? holding->parked_overhead : bound, contexts);
-    holding->measured = remembered && holding->parked_measured;
-    holding->provisional = !remembered;
+    estimate_set(holding, remembered ? holding->parked_as.overhead : bound, contexts);
+    holding->measured = remembered && holding->parked_as.measured;
+    holding->provisional = !remembered || holding->parked_as.provisional;
 }
 
 /* It had the room for its contexts, and has given that up unasked while it is still parked. */
@@ -92,15 +92,13 @@ void park_fill_order(const struct policy *policy, struct policy_tenant *tenant,
         }
         order->overhead[gpu] = max_u64(ledger_overhead_bound(policy, tenant, gpu),
                                        holding->contexts ? 0 : ledger_context_bound(ledger));
-        holding->parked_overhead =
-            holding->provisional || estimate_is_open(holding) ? 0 : holding->overhead;
-        holding->parked_measured = holding->measured;
+        holding->parked_as.overhead = estimate_most(ledger, holding);
+        holding->parked_as.measured = holding->measured;
+        holding->parked_as.provisional = holding->provisional || estimate_open_count(holding);
     }
     if (sequel != WIRE_THEN_MOVE)
         return;
-    const struct holding *from = &tenant->gpus[tenant->move.from];
-    tenant->gpus[tenant->move.to].parked_overhead = from->parked_overhead;
-    tenant->gpus[tenant->move.to].parked_measured = from->parked_measured;
+    tenant->gpus[tenant->move.to].parked_as = tenant->gpus[tenant->move.from].parked_as;
     order->from = (uint16_t)tenant->move.from;
     order->to = (uint16_t)tenant->move.to;
 }

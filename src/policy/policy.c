@@ -1,5 +1,6 @@
 /* Tenants and gangs come and go, and their reports enter the books. */
 #include "policy/census.h"
+#include "policy/estimate.h"
 #include "policy/ledger.h"
 #include "policy/move.h"
 #include "policy/orders.h"
@@ -248,6 +249,10 @@ static bool enter_holding(struct policy *policy, struct policy_tenant *tenant, u
     }
     if (told->contexts != holding->contexts || (!tenant->reported && room))
         policy->stale |= 1U << gpu;
+    if (told->contexts != holding->contexts) {
+        estimate_note_contexts(holding, told->contexts);
+        policy->ledgers[gpu].estimating_since = 0;
+    }
 
     holding->room = room;
     holding->resident = told->resident;

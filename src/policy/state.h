@@ -79,9 +79,11 @@ struct holding {
     uint64_t room_before, resident_before, overhead_before; /* as that sample began */
     uint64_t listed_overhead; /* the most that the last one allows; zero if it was not listed */
 
-    uint64_t parked_overhead; /* as it was at the order to park, and will be again; or zero */
-    bool parked_measured;
-    bool provisional;         /* `overhead` is only the bound from the order to park */
+    struct {
+        uint64_t overhead;
+        bool measured, provisional;
+    } parked_as;              /* as it was at the order to park, and will be again; or zero */
+    bool provisional;         /* `overhead` is only a bound, until a calm sample */
     uint64_t unguarded_until; /* it may be making a context for which it has claimed no room */
 };
 
@@ -262,10 +264,11 @@ struct gang {
 struct ledger {
     uint64_t total, capacity, chip;
     uint64_t foreign, reserve;
-    uint64_t margin;       /* kept free for the driver */
-    uint64_t lingering;    /* of tenants that left; it will come free */
-    uint64_t unsettled;    /* probably a tenant's, which has not said so yet */
-    uint64_t last_context; /* the estimate that was last closed */
+    uint64_t margin;           /* kept free for the driver */
+    uint64_t lingering;        /* of tenants that left; it will come free */
+    uint64_t unsettled;        /* probably a tenant's, which has not said so yet */
+    uint64_t context;          /* the size of one, as last estimated; or zero */
+    uint64_t estimating_since; /* zero unless an estimate is open or provisional */
     uint64_t left_at;
     bool left_unlisted; /* one of those that left was not known to the driver by its pid */
     uint64_t sampled_at;

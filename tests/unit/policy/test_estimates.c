@@ -183,6 +183,21 @@ static void so_are_those_that_are_parked_and_woken_meanwhile(void **state)
     check_that_all_reach(DONE);
 }
 
+static void check_books(const struct starter *starter)
+{
+    assert_int_equal(estimate(starter), starter->bytes);
+    assert_int_equal(policy_foreign(world.policy, 0), foreign);
+}
+
+/* The first has made its context, and the second has yet to begin. */
+static void begin_with_an_open_estimate(void)
+{
+    begin(1);
+    run_up_to(&starters[0], TAKE_ORDER);
+    run_up_to(&starters[1], MAKE_HALF);
+    sample_at_rest();
+}
+
 static void a_context_that_comes_as_foreign_memory_goes_is_counted(void **state)
 {
     (void)state;
@@ -192,22 +207,88 @@ static void a_context_that_comes_as_foreign_memory_goes_is_counted(void **state)
     foreign = FOREIGN / 2;
     run_up_to(&starters[1], TAKE_ORDER);
     sample_at_rest();
-    assert_int_equal(estimate(&starters[1]), CONTEXT);
-    assert_int_equal(policy_foreign(world.policy, 0), foreign);
+    check_books(&starters[1]);
 }
 
 static void a_context_that_never_comes_keeps_no_estimate_open(void **state)
 {
     (void)state;
-    begin(1);
-    run_up_to(&starters[0], TAKE_ORDER);
-    run_up_to(&starters[1], MAKE_HALF);
-    sample_at_rest();
+    begin_with_an_open_estimate();
     world.now += CONTEXT_TIME;
     foreign += CONTEXT;
     sample_at_rest();
-    assert_int_equal(estimate(&starters[0]), CONTEXT);
-    assert_int_equal(policy_foreign(world.policy, 0), foreign);
+    check_books(&starters[0]);
+}
+
+static void a_context_that_is_not_reported_yet_is_no_neighbours(void **state)
+{
+    (void)state;
+    begin_with_an_open_estimate();
+    run_up_to(&starters[1], TELL_MADE);
+    sample_at_rest();
+    check_books(&starters[0]);
+    policy_leave(world.policy, starters[1].tenant, world.now);
+    starters[1] = (struct starter){0};
+    sample_at_rest();
+    check_books(&starters[0]);
+}
+
+static void contexts_that_come_and_go_leave_nothing_behind(void **state)
+{
+    (void)state;
+    begin_with_an_open_estimate();
+    struct starter *starter = &starters[0];
+    for (unsigned round = 1; round < 6; round++) {
+        world.now += 2 * CONTEXT_TIME;
+        starter->books.gpus[0].contexts = 1 + round % 2;
+        starter->bytes = starter->books.gpus[0].contexts * CONTEXT;
+        starter->unread = true;
+        read_report(starter);
+        sample_at_rest();
+        check_books(starter);
+    }
+}
+
+static void parking_with_no_sample_between_does_not_swell_an_estimate(void **state)
+{
+    (void)state;
+    begin_with_an_open_estimate();
+    for (unsigned round = 0; round < 4; round++) {
+        starters[0].next = TAKE_ORDER;
+        run_up_to(&starters[0], DONE);
+        assert_in_range(estimate(&starters[0]), CONTEXT, CARD / 32);
+    }
+    sample_at_rest();
+    check_books(&starters[0]);
+}
+
+static void a_fall_comes_off_the_largest_estimate(void **state)
+{
+    (void)state;
+    begin(1);
+    foreign = 0;
+    sample_at_rest();
+    for (size_t i = 0; i < 2; i++) {
+        run_up_to(&starters[i], TAKE_ORDER);
+        foreign = i * CONTEXT;
+        sample_at_rest();
+    }
+    foreign = 0;
+    sample_at_rest();
+    check_books(&starters[0]);
+    check_books(&starters[1]);
+}
+
+static void an_open_estimate_is_sampled_until_it_is_closed(void **state)
+{
+    (void)state;
+    world.unlisted = true;
+    policy_join(world.policy, NULL, 1, "", 1, world.now);
+    world_add(1, "");
+    assert_true(world.wake != NEVER);
+    world_run(2 * CONTEXT_TIME);
+    assert_true(world.wake == NEVER);
+    assert_in_range(world.samples, 10, 50);
 }
 
 int main(void)
@@ -217,6 +298,11 @@ int main(void)
         WORLD_TEST(so_are_those_that_are_parked_and_woken_meanwhile),
         WORLD_TEST(a_context_that_comes_as_foreign_memory_goes_is_counted),
         WORLD_TEST(a_context_that_never_comes_keeps_no_estimate_open),
+        WORLD_TEST(a_context_that_is_not_reported_yet_is_no_neighbours),
+        WORLD_TEST(contexts_that_come_and_go_leave_nothing_behind),
+        WORLD_TEST(parking_with_no_sample_between_does_not_swell_an_estimate),
+        WORLD_TEST(a_fall_comes_off_the_largest_estimate),
+        WORLD_TEST(an_open_estimate_is_sampled_until_it_is_closed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
