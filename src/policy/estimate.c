@@ -12,29 +12,31 @@ void estimate_set(struct holding *holding, uint64_t overhead, uint64_t counted)
 {
     holding->overhead = overhead;
     holding->counted_contexts = counted;
-    holding->open_bytes = holding->open_until = 0;
+    holding->open_bytes = holding->open_until = holding->lowered = 0;
 }
 
-void estimate_note_contexts(struct holding *holding, uint64_t contexts)
+void estimate_reopen(struct ledger *ledger, struct holding *holding)
 {
-    holding->open_until = 0;
-    if (holding->measured || contexts >= holding->contexts || contexts > holding->counted_contexts)
+    estimate_set(holding, 0, 0);
+    ledger->estimates.ceiling = 0;
+}
+
+void estimate_note_contexts(struct policy *policy, unsigned gpu, struct holding *holding,
+                            uint64_t contexts)
+{
+    struct ledger *ledger = &policy->ledgers[gpu];
+    holding->open_until = ledger->estimates.since = ledger->estimates.ceiling = 0;
+    if (holding->measured || contexts > holding->contexts)
         return;
-    uint64_t closed = holding->overhead - holding->open_bytes;
-    estimate_set(holding, contexts ? closed / holding->counted_contexts * contexts : 0, contexts);
+    estimate_give_back(policy, gpu);
+    estimate_reopen(ledger, holding);
 }
 
-/* Most of it passed for foreign memory, or took the place of some, or was hidden by a neighbour. */
-static bool is_too_small(const struct ledger *ledger, uint64_t context)
-{
-    return context < ledger->context / 2;
-}
-
+/* If no rise was seen, it passed for foreign memory, took the place of some, or was hidden. */
 static void close_one(struct ledger *ledger, struct holding *holding)
 {
-    uint64_t count = estimate_open_count(holding), unseen = 0;
-    if (is_too_small(ledger, holding->open_bytes / count))
-        unseen = count * ledger->context - holding->open_bytes;
+    uint64_t unseen =
+        holding->open_bytes ? 0 : estimate_open_count(holding) * ledger->estimates.last;
     ledger->foreign = less_u64(ledger->foreign, unseen);
     estimate_set(holding, holding->overhead + unseen, holding->contexts);
 }
@@ -49,19 +51,21 @@ void estimate_close_old(struct policy *policy, unsigned gpu)
             continue;
         if (!holding->open_until)
             holding->open_until = policy->now + CONTEXT_TIME;
-        if (policy->now >= holding->open_until && (holding->open_bytes || ledger->context))
+        if (policy->now >= holding->open_until && (holding->open_bytes || ledger->estimates.last))
             close_one(ledger, holding);
     }
 }
 
-/* Beside contexts in the making, a clean sample still shows the most that one can be. */
-static uint64_t size_of_one(struct ledger *ledger, uint64_t even_share, bool certain)
+/* A clean sample shows the most that one can be, so what comes later is somebody else's. */
+static uint64_t size_of_one(struct ledger *ledger, uint64_t even_share, bool exact, bool alone)
 {
-    uint64_t bytes = min_u64(even_share, ledger_context_bound(ledger));
-    if (!certain && ledger->context)
-        bytes = min_u64(bytes, ledger->context);
-    if (ledger->clean && !ledger->lingering && !is_too_small(ledger, bytes))
-        ledger->context = bytes;
+    struct estimates *estimates = &ledger->estimates;
+    uint64_t bytes =
+        min_u64(even_share, estimates->ceiling ? estimates->ceiling : ledger_context_bound(ledger));
+    if (exact && bytes) {
+        estimates->ceiling = bytes;
+        estimates->last = alone || !estimates->last ? bytes : estimates->last;
+    }
     return bytes;
 }
 
@@ -78,8 +82,8 @@ uint64_t estimate_share(struct policy *policy, unsigned gpu, uint64_t rise, bool
     if (!count)
         return rise;
 
-    bool certain = alone && ledger->clean && !ledger->lingering;
-    uint64_t each = size_of_one(ledger, rise / count, certain);
+    bool exact = ledger->clean && !ledger->lingering;
+    uint64_t each = size_of_one(ledger, rise / count, exact, alone);
     TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
         struct holding *holding = &tenant->gpus[gpu];
         if (!estimate_open_count(holding))
@@ -87,10 +91,23 @@ uint64_t estimate_share(struct policy *policy, unsigned gpu, uint64_t rise, bool
         holding->overhead -= holding->open_bytes;
         holding->open_bytes = each * estimate_open_count(holding);
         holding->overhead += holding->open_bytes;
-        if (certain)
+        if (exact && alone)
             close_one(ledger, holding);
     }
-    return rise - each * count;
+    /* What the division leaves over is not foreign. */
+    return each == rise / count ? 0 : rise - each * count;
+}
+
+void estimate_note_sample(struct policy *policy, unsigned gpu)
+{
+    struct estimates *estimates = &policy->ledgers[gpu].estimates;
+    const struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy)
+        if (tenant->gpus[gpu].provisional || estimate_open_count(&tenant->gpus[gpu])) {
+            estimates->since = estimates->since ? estimates->since : policy->now;
+            return;
+        }
+    estimates->since = 0;
 }
 
 static bool can_lower(const struct policy_tenant *tenant, unsigned gpu)
@@ -108,6 +125,10 @@ void estimate_lower(struct policy *policy, unsigned gpu, uint64_t fall)
             bytes += tenant->gpus[gpu].overhead;
             contexts += tenant->gpus[gpu].contexts;
         }
+    struct estimates *estimates = &policy->ledgers[gpu].estimates;
+    bool recent = policy->now < estimates->lowered_until;
+    estimates->lowered_until = policy->now + CONTEXT_TIME;
+
     uint64_t mean = contexts ? less_u64(bytes, fall) / contexts : 0;
     TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
         struct holding *holding = &tenant->gpus[gpu];
@@ -115,6 +136,20 @@ void estimate_lower(struct policy *policy, unsigned gpu, uint64_t fall)
         uint64_t part = can_lower(tenant, gpu) ? min_u64(fall, excess) : 0;
         holding->overhead -= part;
         holding->open_bytes = less_u64(holding->open_bytes, part);
+        holding->lowered =
+            (recent ? holding->lowered : 0) + (estimate_open_count(holding) ? 0 : part);
         fall -= part;
+    }
+}
+
+void estimate_give_back(struct policy *policy, unsigned gpu)
+{
+    if (policy->now >= policy->ledgers[gpu].estimates.lowered_until)
+        return;
+    policy->ledgers[gpu].estimates.lowered_until = 0;
+    struct policy_tenant *tenant;
+    TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
+        tenant->gpus[gpu].overhead += tenant->gpus[gpu].lowered;
+        tenant->gpus[gpu].lowered = 0;
     }
 }

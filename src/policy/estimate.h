@@ -19,8 +19,12 @@ uint64_t estimate_most(const struct ledger *ledger, const struct holding *holdin
 /* Replaces whatever it had. Contexts beyond `counted` will be estimated. */
 void estimate_set(struct holding *holding, uint64_t overhead, uint64_t counted);
 
-/* Call it before the new number is entered. */
-void estimate_note_contexts(struct holding *holding, uint64_t contexts);
+/* All of its contexts will be estimated anew. */
+void estimate_reopen(struct ledger *ledger, struct holding *holding);
+
+/* Their number changes. Call it before that is entered. */
+void estimate_note_contexts(struct policy *policy, unsigned gpu, struct holding *holding,
+                            uint64_t contexts);
 
 /* Closes those whose time is up. Call it before a sample is reckoned. */
 void estimate_close_old(struct policy *policy, unsigned gpu);
@@ -31,5 +35,11 @@ void estimate_close_old(struct policy *policy, unsigned gpu);
  */
 uint64_t estimate_share(struct policy *policy, unsigned gpu, uint64_t rise, bool alone);
 
+/* At the end of a sample: notes whether more are needed. */
+void estimate_note_sample(struct policy *policy, unsigned gpu);
+
 /* The card holds `fall` less than the estimates say. */
 void estimate_lower(struct policy *policy, unsigned gpu, uint64_t fall);
+
+/* A context has ended. A sample may have seen that first, and have lowered the wrong estimates. */
+void estimate_give_back(struct policy *policy, unsigned gpu);

@@ -127,6 +127,7 @@ void ledger_note_departure(struct policy *policy, const struct policy_tenant *te
         struct ledger *ledger = &policy->ledgers[gpu];
         const struct holding *holding = &tenant->gpus[gpu];
         ledger->left_unlisted = (ledger->lingering && ledger->left_unlisted) || !holding->measured;
+        estimate_give_back(policy, gpu);
         /* Its overhead may have grown since the last sample. The next one cuts this to size. */
         ledger->lingering += holding->room + holding->overhead + ledger_context_bound(ledger);
         ledger->left_at = policy->now;
@@ -148,8 +149,8 @@ void ledger_age_samples(struct policy *policy, uint32_t hungry, uint32_t spilled
             due = min_u64(due, ledger->sampled_at + max_u64(SAMPLE_LINGERING, age / 4));
         }
         /* The same goes for an estimate, until it is closed. */
-        if (ledger->estimating_since) {
-            uint64_t age = less_u64(ledger->sampled_at, ledger->estimating_since);
+        if (ledger->estimates.since) {
+            uint64_t age = less_u64(ledger->sampled_at, ledger->estimates.since);
             due = min_u64(due, ledger->sampled_at + max_u64(SAMPLE_ESTIMATING, age / 4));
         }
         if (ledger->sampled_at < policy->grace_until)
@@ -196,6 +197,7 @@ struct reckoning {
     uint64_t estimated;   /* the overheads of those that held still */
     uint64_t unreported;  /* listed under tenants' pids, beyond their books */
     uint64_t expected;    /* contexts that may be in the making */
+    uint64_t passing;     /* contexts being parked or restored, perhaps under a strange pid */
     bool calm;            /* known beforehand: no tenant on this GPU changed anything */
     bool disturbed, unlisted;
 };
@@ -215,7 +217,7 @@ static bool is_calm(const struct policy *policy, unsigned gpu)
     return true;
 }
 
-static void reckon(const struct policy *policy, struct policy_tenant *tenant, unsigned gpu,
+static void reckon(struct policy *policy, struct policy_tenant *tenant, unsigned gpu,
                    struct reckoning *sum)
 {
     struct holding *holding = &tenant->gpus[gpu];
@@ -227,7 +229,7 @@ static void reckon(const struct policy *policy, struct policy_tenant *tenant, un
 
     /* So generous a figure would hide foreign memory, but only a calm sample can replace it. */
     if (holding->provisional && !tenant->disturbed && (listed || sum->calm)) {
-        estimate_set(holding, 0, 0);
+        estimate_reopen(&policy->ledgers[gpu], holding);
         holding->provisional = false;
     }
 
@@ -255,8 +257,8 @@ static void reckon(const struct policy *policy, struct policy_tenant *tenant, un
     uint64_t gone = tenant->disturbed && !holding->contexts ? holding->overhead_before : 0;
     uint64_t booked =
         max_u64(holding->room, holding->room_before) + max_u64(holding->overhead, gone);
-    sum->unlisted |= !listed && !holding->measured &&
-                     (holding->contexts || holding->resident || gone || census_restoring(tenant));
+    sum->unlisted |= !listed && !holding->measured && (holding->contexts || holding->resident);
+    sum->passing += listed ? 0 : gone + (census_restoring(tenant) ? holding->parked : 0);
     /* One that was listed and is no longer is probably dying. */
     if (tenant->disturbed || holding->measured || holding->provisional) {
         sum->most += listed ? max_u64(booked, holding->figure) : booked;
@@ -284,8 +286,12 @@ static void attribute(struct policy *policy, unsigned gpu, const struct reckonin
     most = less_u64(most, sum->estimated);
 
     /* Where every tenant is known by its pid, the other processes are foreign beyond doubt. */
-    if (!in_grace && !sum->unlisted && !sum->expected && !ledger->left_unlisted)
-        ledger->foreign = max_u64(ledger->foreign, strangers);
+    uint64_t unnamed = 0;
+    if (!in_grace && !sum->unlisted && !sum->expected && !ledger->left_unlisted) {
+        uint64_t more = less_u64(min_u64(strangers, most), ledger->foreign);
+        unnamed = min_u64(more, sum->passing);
+        ledger->foreign += more - unnamed;
+    }
     ledger->foreign = min_u64(ledger->foreign, most);
 
     bool expired = policy->now >= ledger->left_at + LINGER_LIMIT;
@@ -294,21 +300,9 @@ static void attribute(struct policy *policy, unsigned gpu, const struct reckonin
 
     uint64_t rise = less_u64(least, sum->estimated + ledger->foreign + ledger->lingering);
     rise = estimate_share(policy, gpu, rise, !sum->expected && !in_grace);
-
-    uint64_t expected = sum->expected;
-    bool estimating = false;
-    const struct policy_tenant *tenant;
-    TAILQ_FOREACH (tenant, &policy->tenants, in_policy) {
-        const struct holding *holding = &tenant->gpus[gpu];
-        expected += estimate_most(ledger, holding) - holding->overhead;
-        estimating |= holding->provisional || estimate_open_count(holding);
-    }
-    if (!estimating || !ledger->estimating_since)
-        ledger->estimating_since = estimating ? policy->now : 0;
-
-    uint64_t doubtful = in_grace ? rise : min_u64(rise, expected);
+    uint64_t doubtful = in_grace ? rise : min_u64(rise, sum->expected);
     ledger->foreign += rise - doubtful;
-    ledger->unsettled = doubtful + sum->unreported;
+    ledger->unsettled = doubtful + unnamed + sum->unreported;
 }
 
 void policy_sample_end(struct policy *policy, unsigned gpu, const struct policy_sample *sample,
@@ -318,7 +312,7 @@ void policy_sample_end(struct policy *policy, unsigned gpu, const struct policy_
     policy->now = ledger->sampled_at = now;
     policy->stale &= ~(1U << gpu);
     if (!sample->total) {
-        ledger->lingering = ledger->empty = ledger->estimating_since = 0;
+        ledger->lingering = ledger->empty = ledger->estimates.since = 0;
         return;
     }
     ledger->total = sample->total;
@@ -339,6 +333,7 @@ void policy_sample_end(struct policy *policy, unsigned gpu, const struct policy_
     uint64_t most =
         most_used < sum.least && sum.unlisted ? most_used : less_u64(most_used, sum.least);
     attribute(policy, gpu, &sum, least, most, sample->strangers);
+    estimate_note_sample(policy, gpu);
 }
 
 uint64_t policy_foreign(const struct policy *policy, unsigned gpu)

@@ -249,10 +249,8 @@ static bool enter_holding(struct policy *policy, struct policy_tenant *tenant, u
     }
     if (told->contexts != holding->contexts || (!tenant->reported && room))
         policy->stale |= 1U << gpu;
-    if (told->contexts != holding->contexts) {
-        estimate_note_contexts(holding, told->contexts);
-        policy->ledgers[gpu].estimating_since = 0;
-    }
+    if (told->contexts != holding->contexts)
+        estimate_note_contexts(policy, gpu, holding, told->contexts);
 
     holding->room = room;
     holding->resident = told->resident;

@@ -75,6 +75,7 @@ struct holding {
     bool measured;             /* by the driver's figure for its pid; else it is an estimate */
     uint64_t counted_contexts; /* those whose estimate is closed */
     uint64_t open_bytes, open_until; /* the part of `overhead` that is put down to the others */
+    uint64_t lowered;                /* what `overhead` lost in the last lowering */
     uint64_t figure;                 /* in the sample being taken */
     uint64_t room_before, resident_before, overhead_before; /* as that sample began */
     uint64_t listed_overhead; /* the most that the last one allows; zero if it was not listed */
@@ -261,14 +262,21 @@ struct gang {
 };
 
 /* Device memory that no tenant accounts for is foreign, lingering or unsettled. None is free. */
+/* What is known of the contexts that the driver gives no figure for. Each is zero if nothing is. */
+struct estimates {
+    uint64_t since;         /* one has been open or provisional */
+    uint64_t ceiling;       /* for each of those that are open now */
+    uint64_t last;          /* the size of one, for another that shows no rise */
+    uint64_t lowered_until; /* the last lowering can be taken back */
+};
+
 struct ledger {
     uint64_t total, capacity, chip;
     uint64_t foreign, reserve;
-    uint64_t margin;           /* kept free for the driver */
-    uint64_t lingering;        /* of tenants that left; it will come free */
-    uint64_t unsettled;        /* probably a tenant's, which has not said so yet */
-    uint64_t context;          /* the size of one, as last estimated; or zero */
-    uint64_t estimating_since; /* zero unless an estimate is open or provisional */
+    uint64_t margin;    /* kept free for the driver */
+    uint64_t lingering; /* of tenants that left; it will come free */
+    uint64_t unsettled; /* probably a tenant's, which has not said so yet */
+    struct estimates estimates;
     uint64_t left_at;
     bool left_unlisted; /* one of those that left was not known to the driver by its pid */
     uint64_t sampled_at;

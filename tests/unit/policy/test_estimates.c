@@ -2,6 +2,7 @@
  * Contexts that the driver gives no figure for. The world takes a sample in one moment; here
  * contexts are made, parked and restored between the reads of one.
  */
+#include "policy/ledger.h"
 #include "policy/park.h"
 #include "world.h"
 
@@ -27,10 +28,10 @@ enum step {
 
 static struct starter {
     struct policy_tenant *tenant;
-    enum step next;
     uint64_t bytes;
     struct wire_order order;
     struct wire_report books;
+    enum step next;
     bool unread;
 } starters[STARTERS];
 
@@ -198,6 +199,13 @@ static void begin_with_an_open_estimate(void)
     sample_at_rest();
 }
 
+static void begin_with_no_foreign_memory(void)
+{
+    begin(1);
+    foreign = 0;
+    sample_at_rest();
+}
+
 static void a_context_that_comes_as_foreign_memory_goes_is_counted(void **state)
 {
     (void)state;
@@ -265,9 +273,7 @@ static void parking_with_no_sample_between_does_not_swell_an_estimate(void **sta
 static void a_fall_comes_off_the_largest_estimate(void **state)
 {
     (void)state;
-    begin(1);
-    foreign = 0;
-    sample_at_rest();
+    begin_with_no_foreign_memory();
     for (size_t i = 0; i < 2; i++) {
         run_up_to(&starters[i], TAKE_ORDER);
         foreign = i * CONTEXT;
@@ -277,6 +283,53 @@ static void a_fall_comes_off_the_largest_estimate(void **state)
     sample_at_rest();
     check_books(&starters[0]);
     check_books(&starters[1]);
+}
+
+static void a_context_that_ends_before_its_report_lowers_no_other(void **state)
+{
+    (void)state;
+    for (int exits = 0; exits < 2; exits++) {
+        begin_with_no_foreign_memory();
+        run_up_to(&starters[0], TAKE_ORDER);
+        run_up_to(&starters[1], TAKE_ORDER);
+        sample_at_rest();
+        starters[1].bytes = starters[1].books.gpus[0].contexts = 0;
+        sample_at_rest();
+        if (exits)
+            policy_leave(world.policy, starters[1].tenant, world.now);
+        starters[1].unread = !exits;
+        sample_at_rest();
+        check_books(&starters[0]);
+    }
+}
+
+static void each_context_has_its_own_size(void **state)
+{
+    (void)state;
+    const uint64_t sizes[] = {2 * CONTEXT, CONTEXT / 4, CONTEXT};
+    begin(1);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        /* One that makes none keeps the last estimate open. */
+        run_up_to(&starters[STARTERS - 1], i == 2 ? MAKE_HALF : JOIN);
+        run_up_to(&starters[i], TAKE_ORDER);
+        starters[i].bytes = sizes[i];
+        sample_at_rest();
+        world.now += CONTEXT_TIME;
+        sample_at_rest();
+        check_books(&starters[i]);
+    }
+}
+
+static void a_restore_hides_no_foreign_memory(void **state)
+{
+    (void)state;
+    begin_with_no_foreign_memory();
+    run_up_to(&starters[0], RESTORE);
+    sample_at_rest();
+    uint64_t free = ledger_free(&world.policy->ledgers[0]);
+    foreign = CONTEXT;
+    sample_at_rest();
+    assert_int_equal(ledger_free(&world.policy->ledgers[0]), free - foreign);
 }
 
 static void an_open_estimate_is_sampled_until_it_is_closed(void **state)
@@ -302,6 +355,9 @@ int main(void)
         WORLD_TEST(contexts_that_come_and_go_leave_nothing_behind),
         WORLD_TEST(parking_with_no_sample_between_does_not_swell_an_estimate),
         WORLD_TEST(a_fall_comes_off_the_largest_estimate),
+        WORLD_TEST(a_context_that_ends_before_its_report_lowers_no_other),
+        WORLD_TEST(each_context_has_its_own_size),
+        WORLD_TEST(a_restore_hides_no_foreign_memory),
         WORLD_TEST(an_open_estimate_is_sampled_until_it_is_closed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
