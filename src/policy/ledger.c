@@ -135,6 +135,12 @@ void ledger_note_departure(struct policy *policy, const struct policy_tenant *te
     policy->stale |= tenant->used;
 }
 
+/* The next sample of something that began at `since`. They grow rarer as it lasts. */
+static uint64_t follow_up_at(const struct ledger *ledger, uint64_t since, uint64_t least)
+{
+    return ledger->sampled_at + max_u64(least, less_u64(ledger->sampled_at, since) / 4);
+}
+
 void ledger_age_samples(struct policy *policy, uint32_t hungry, uint32_t spilled)
 {
     for (EACH_GPU(gpu, policy->gpus & ~policy->busy)) {
@@ -145,14 +151,12 @@ void ledger_age_samples(struct policy *policy, uint32_t hungry, uint32_t spilled
             due = ledger->sampled_at + (wanted ? SAMPLE_WAITING : SAMPLE_SPILLED);
         /* Followed to its end even if nobody waits, or a later program would be taken for it. */
         if (ledger->lingering) {
-            uint64_t age = wanted ? 0 : less_u64(ledger->sampled_at, ledger->left_at);
-            due = min_u64(due, ledger->sampled_at + max_u64(SAMPLE_LINGERING, age / 4));
+            uint64_t since = wanted ? ledger->sampled_at : ledger->left_at;
+            due = min_u64(due, follow_up_at(ledger, since, SAMPLE_LINGERING));
         }
         /* The same goes for an estimate, until it is closed. */
-        if (ledger->estimates.since) {
-            uint64_t age = less_u64(ledger->sampled_at, ledger->estimates.since);
-            due = min_u64(due, ledger->sampled_at + max_u64(SAMPLE_ESTIMATING, age / 4));
-        }
+        if (ledger->estimates.since)
+            due = min_u64(due, follow_up_at(ledger, ledger->estimates.since, SAMPLE_ESTIMATING));
         if (ledger->sampled_at < policy->grace_until)
             due = min_u64(due, policy->grace_until);
         if (policy_due(policy, due))

@@ -261,15 +261,15 @@ struct gang {
     struct census census;
 };
 
-/* Device memory that no tenant accounts for is foreign, lingering or unsettled. None is free. */
 /* What is known of the contexts that the driver gives no figure for. Each is zero if nothing is. */
 struct estimates {
-    uint64_t since;         /* one has been open or provisional */
+    uint64_t since;         /* from when some have been open or provisional */
     uint64_t ceiling;       /* for each of those that are open now */
     uint64_t last;          /* the size of one, for another that shows no rise */
     uint64_t lowered_until; /* the last lowering can be taken back */
 };
 
+/* Device memory that no tenant accounts for is foreign, lingering or unsettled. None is free. */
 struct ledger {
     uint64_t total, capacity, chip;
     uint64_t foreign, reserve;
