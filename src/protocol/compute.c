@@ -8,8 +8,11 @@
 /* How far a user or a job gets ahead of a rival in one turn. */
 #define LEAD (25 * MILLISECOND)
 
-/* What the uses on a busy card add up to, since some time is lost at each turn. */
-#define FULL_USE (MEMORY - LEAD)
+/* The percentage of a shared card's time that is work. The rest goes to switching processes. */
+#define SHARED_WORK 93
+
+/* What the uses on a busy card add up to at least. */
+#define FULL_USE (MEMORY * SHARED_WORK / 100)
 
 /* A job runs until it owes this much rest. It may make up for sleeping too long by that much. */
 #define LEAST_DEBT (20 * MILLISECOND)
@@ -155,7 +158,8 @@ void compute_note_work(const struct compute_view *view, unsigned card, uint64_t 
     unsigned running = 1;
     for (EACH_PARTY(party, view))
         running += party != self && is_running(party, card, now);
-    uint64_t used = min_u64(time, COMPUTE_LONGEST_DEBT) / running;
+    uint64_t used = min_u64(time, COMPUTE_LONGEST_DEBT);
+    used = running > 1 ? used * SHARED_WORK / 100 / running : used;
     own->recent = recent_use(self, card, now) + used;
     own->recent_at = now;
     if (self->who.cap && !mate_is_paying(view, now)) {

@@ -7,6 +7,8 @@
 #include <sys/prctl.h>
 
 #define SLICE (2 * MILLISECOND)
+/* A slice loses this much if the last was another process's, as on an H200. */
+#define SWITCH (140 * MICROSECOND)
 /* How soon one process notices that another has come or gone. */
 #define LONGEST_STEP (SLICE / 4)
 #define CLAIM_TIME (100 * MILLISECOND)
@@ -47,8 +49,13 @@ void slices_spend(unsigned gpu, uint64_t time, uint64_t ready_at)
         slices_renew(gpu);
         bool own = machine_has_slice(&entry_account, gpu, free_at / SLICE);
         uint64_t step = min_u64(SLICE - free_at % SLICE, LONGEST_STEP);
-        step = own ? min_u64(step, time) : step;
-        time -= own ? step : 0;
+        if (own && free_at % SLICE < SWITCH &&
+            !machine_has_slice(&entry_account, gpu, free_at / SLICE - 1)) {
+            step = SWITCH - free_at % SLICE;
+        } else if (own) {
+            step = min_u64(step, time);
+            time -= step;
+        }
         free_at += step;
         uint64_t now = clock_now();
         if (now >= free_at)

@@ -4,18 +4,19 @@
 
 #define STEP (50 * MICROSECOND)
 #define SLICE (2 * MILLISECOND)
+#define SWITCH (150 * MICROSECOND) /* as on an H200 */
 #define LAUNCHES_A_STEP 12
 
 uint64_t model_now;
 
 static struct model models[MODEL_TENANTS];
-static size_t count, turn;
-static uint64_t slice_ends, last_run;
+static size_t count, turn, loaded;
+static uint64_t slice_ends, switch_ends, switching, last_run;
 
 int model_reset(void **state)
 {
     (void)state;
-    count = turn = slice_ends = 0;
+    count = turn = loaded = slice_ends = switch_ends = 0;
     model_now = 1000 * SECOND + 200 * MILLISECOND;
     return 0;
 }
@@ -165,6 +166,15 @@ static void run_card(void)
             tries++;
             continue;
         }
+        if (loaded != turn) {
+            loaded = turn;
+            switch_ends = model_now + SWITCH;
+            slice_ends = switch_ends + SLICE;
+        }
+        if (model_now < switch_ends) {
+            switching += left;
+            return;
+        }
         uint64_t *kernel = &model->queue[model->ended % MODEL_QUEUE], time = min_u64(*kernel, left);
         *kernel -= time;
         left -= time;
@@ -179,6 +189,7 @@ void model_run(uint64_t time)
     for (size_t i = 0; i < count; i++)
         introduce(&models[i]);
     last_run = time;
+    switching = 0;
     for (uint64_t end = model_now + time; model_now < end; model_now += STEP) {
         for (size_t i = 0; i < count; i++)
             if (!models[i].stopped)
@@ -190,4 +201,9 @@ void model_run(uint64_t time)
 uint64_t model_part(const struct model *model)
 {
     return model->worked * 1000 / last_run;
+}
+
+uint64_t model_switching_part(void)
+{
+    return switching * 1000 / last_run;
 }

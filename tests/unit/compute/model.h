@@ -52,3 +52,4 @@ void model_run(uint64_t time);
 
 /* In thousandths of the last run. */
 uint64_t model_part(const struct model *model);
+uint64_t model_switching_part(void);

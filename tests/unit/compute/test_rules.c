@@ -194,7 +194,7 @@ static void any_mix_keeps_the_card_busy_and_starves_nobody(void **state)
             assert_in_range(all[i]->worked, 1, all[i]->who.cap ? 3 * SECOND / 4 : 3 * SECOND);
             assert_in_range(all[i]->longest_hold, 0, COMPUTE_LONGEST_YIELD);
         }
-        assert_in_range(sum, 950, 1000);
+        assert_in_range(sum + model_switching_part(), 950, 1000);
     }
 }
 

@@ -111,7 +111,7 @@ static void a_cap_counts_its_own_time_and_not_a_neighbours(void **state)
         capped->who.cap = 300000;
         model_run(10 * SECOND);
         assert_in_range(model_part(capped), 280, 320);
-        assert_in_range(model_part(other), 680, 720);
+        assert_in_range(model_part(other) + model_switching_part(), 680, 720);
     }
 }
 
@@ -160,7 +160,8 @@ static void more_processes_gain_a_user_nothing(void **state)
             assert_in_range(model_part(many[j]), 60, 190);
         }
         assert_in_range(sum * 100 / one->worked, 95, 104);
-        assert_in_range(sum + one->worked, 3 * SECOND * 98 / 100, 3 * SECOND);
+        assert_in_range((sum + one->worked) * 1000 / (3 * SECOND) + model_switching_part(), 980,
+                        1000);
     }
 }
 
@@ -173,9 +174,10 @@ static void shares_divide_between_users_first_and_then_between_jobs(void **state
     large->who.share = 4; /* which it has not been granted against other users */
     model_run(2 * SECOND);
     model_run(4 * SECOND);
-    assert_in_range(model_part(heavy), 735, 765);
-    assert_in_range(model_part(large), 185, 215);
-    assert_in_range(model_part(small), 40, 60);
+    uint64_t thousandth = (heavy->worked + large->worked + small->worked) / 1000;
+    assert_in_range(heavy->worked / thousandth, 735, 765);
+    assert_in_range(large->worked / thousandth, 185, 215);
+    assert_in_range(small->worked / thousandth, 40, 60);
 }
 
 static void a_light_user_is_never_held_and_leaves_the_rest_to_the_others(void **state)
@@ -185,7 +187,9 @@ static void a_light_user_is_never_held_and_leaves_the_rest_to_the_others(void **
                  *second = model_add(1, PRODUCT);
     model_run(3 * SECOND);
     assert_in_range(light->beacon.held_total, 0, MILLISECOND);
-    assert_in_range(model_part(light) + model_part(first) + model_part(second), 970, 1000);
+    assert_in_range(model_part(light) + model_part(first) + model_part(second) +
+                        model_switching_part(),
+                    970, 1000);
 }
 
 /* It always has another kernel coming, and yet needs only a tenth of the card. */
@@ -204,7 +208,7 @@ static void an_idle_process_slows_neither_of_two_users(void **state)
         model_add(owner, 0);
         model_run(3 * SECOND);
         assert_in_range(model_part(light), 99, 100);
-        assert_in_range(model_part(heavy), 895, 900);
+        assert_in_range(model_part(heavy) + model_switching_part(), 895, 900);
         assert_int_equal(heavy->beacon.held_total + light->beacon.held_total, 0);
     }
 }
@@ -231,8 +235,9 @@ static void a_user_with_two_processes_of_tiny_kernels_gets_its_due(void **state)
                  *second = model_add(2, SHORT_KERNEL / 4);
     model_run(SECOND);
     model_run(3 * SECOND);
-    assert_in_range(model_part(first) + model_part(second), 480, 520);
-    assert_in_range(model_part(one), 480, 520);
+    uint64_t both = first->worked + second->worked;
+    assert_in_range(both * 1000 / (both + one->worked), 480, 520);
+    assert_in_range(model_part(one), 450, 520);
 }
 
 #define TEST(name) cmocka_unit_test_setup(name, model_reset)
