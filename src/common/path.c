@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,6 +64,13 @@ char *path_read(const char *path)
     }
     text[length] = '\0';
     return text;
+}
+
+/* Linux has it since 3.17. */
+bool path_has_thread_self(void)
+{
+    static atomic_bool found;
+    return found || (found = access("/proc/thread-self", F_OK) == 0);
 }
 
 char *path_read_of_process(pid_t pid, const char *name)

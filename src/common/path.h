@@ -32,6 +32,10 @@ char *path_read(const char *path);
  */
 char *path_read_of_process(pid_t pid, const char *name);
 
+/* The path of the caller's own entry in /proc, which likewise outlasts `main`. */
+#define PATH_OWN(name) (path_has_thread_self() ? "/proc/thread-self" name : "/proc/self" name)
+bool path_has_thread_self(void);
+
 /* The last line from offset `begin` on, as far as it fits in `buffer`. Empty if there is none. */
 const char *path_read_last_line(int fd, off_t begin, char *buffer, size_t size);
 

@@ -1,6 +1,7 @@
 #include "preload/options.h"
 
 #include "common/log.h"
+#include "common/path.h"
 #include "common/script.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -142,7 +143,7 @@ void options_read(void)
     settings_read_job_id(options.hello.job_id);
     SET(options.hello.job_name, "%s", variable("COTENANT_NAME", program_invocation_short_name));
     if (!variable("COTENANT_NAME", NULL) && script_is_runner(options.hello.job_name))
-        script_name_of("/proc/self", options.hello.job_name, WIRE_NAME_SIZE);
+        script_name_of(PATH_OWN(""), options.hello.job_name, WIRE_NAME_SIZE);
     SET(options.hello.gang, "%s", variable("COTENANT_GANG", ""));
     if (!options.hello.gang[0])
         options_read_launch(options.hello.gang);

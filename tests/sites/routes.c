@@ -195,6 +195,14 @@ APART static void churn(void)
     }
 }
 
+static void *outlive(void *main_thread)
+{
+    pthread_join(*(pthread_t *)main_thread, NULL);
+    MUST(gpu_open(0));
+    CHECK(gpu_alloc(10 * MIB)); /* without main */
+    check_finish();
+}
+
 int main(int argc, char **argv)
 {
 #define WAY(function)       \
@@ -208,6 +216,12 @@ int main(int argc, char **argv)
                 WAY(plugins),     WAY(fiber),  WAY(churn), WAY(interpreters), WAY(later_peak)};
     REQUIRE(argc > 1);
     arguments = argv + 1;
+    if (strcmp(argv[1], "without_main") == 0) {
+        static pthread_t own, other;
+        own = pthread_self();
+        REQUIRE(pthread_create(&other, NULL, outlive, &own) == 0);
+        pthread_exit(NULL);
+    }
     MUST(gpu_open(0)); /* context */
     for (size_t i = 0; i < COUNT_OF(ways); i++)
         if (strcmp(argv[1], ways[i].name) == 0)

@@ -283,3 +283,8 @@ def test_sites_move_with_their_process(simulate):
     moved_to = siting.finish(machine, child)["gpus"][1]
     largest = moved_to["sites"][0]
     assert (places(largest)[-1], largest["bytes_at_peak"]) == (line_of("after churning"), 20 * MIB)
+
+
+def test_a_program_whose_main_thread_has_ended_has_its_lines(machine):
+    site = site_at(siting.run(machine, ROUTES, "without_main"), "without main")
+    assert site["bytes_at_peak"] == 10 * MIB

@@ -83,6 +83,17 @@ def test_every_shape_of_stack_is_read_as_the_interpreter_reads_it(machine, versi
     check_shapes(machine, python(version))
 
 
+def test_a_sandbox_that_kills_for_reading_another_process_changes_nothing(machine):
+    check_stacks(machine, sys.executable, SCRIPTS / "sandbox.py", "process_vm_readv", "kill")
+
+
+def test_a_sandbox_that_refuses_all_careful_reads_costs_only_other_threads_frames(machine):
+    profile = siting.run(machine, sys.executable, SCRIPTS / "sandbox.py", "pread64", "refuse")
+    named = {name for site in sites_of(profile) for name in functions(site)}
+    assert "recurse" in named and "on_thread" not in named
+    assert "could not read its own memory" in " ".join(profile["site_notes"])
+
+
 @pytest.mark.parametrize("version", ["3.10", "3.13"])
 def test_an_interpreter_in_a_shared_library_is_read_too(machine, version):
     library = home(version) / f"lib/libpython{version}.so"

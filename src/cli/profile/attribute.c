@@ -200,8 +200,8 @@ static void explain_gaps(json_t *notes, const struct record *record, const struc
             "frames. Python frames are read from CPython 3.10 to 3.14.",
             length ? " " : "", length, version);
     if (tracker->gaps & JOURNAL_UNREAD_PYTHON)
-        SAY(notes, "This system forbids process_vm_readv, so only the main thread's sites have "
-                   "Python frames.");
+        SAY(notes, "The program could not read its own memory in /proc, so sites on threads other "
+                   "than the main one may lack their Python frames.");
     if (tracker->gaps & JOURNAL_FULL)
         SAY(notes, "A process had no room for more sites, so its later ones count as unknown.");
     if (tracker->gaps & TRACKER_MISSED_EVENTS)

@@ -28,7 +28,7 @@ static bool runs_our_program(pid_t pid)
     char path[32];
     struct stat own, other;
     (void)snprintf(path, sizeof(path), "/proc/%d/exe", pid);
-    return path_examine("/proc/self/exe", 0, &own) && path_examine(path, 0, &other) &&
+    return path_examine(PATH_OWN("/exe"), 0, &own) && path_examine(path, 0, &other) &&
            own.st_dev == other.st_dev && own.st_ino == other.st_ino;
 }
 

@@ -1,5 +1,6 @@
 #include "preload/sites/interpreter.h"
 
+#include "common/path.h"
 #include "common/text.h"
 #include "preload/image.h"
 #include "preload/sites/writer.h"
@@ -42,7 +43,7 @@ static bool is_only_python(const struct image *image)
 {
     static char path[PATH_MAX];
     const char *name = *image->path                       ? basename(image->path)
-                       : realpath("/proc/self/exe", path) ? basename(path)
+                       : realpath(PATH_OWN("/exe"), path) ? basename(path)
                                                           : "";
     return text_has_prefix(name, "python") || text_has_prefix(name, "libpython");
 }

@@ -1,5 +1,6 @@
 #include "preload/sites/native.h"
 
+#include "common/path.h"
 #include "preload/sites/table.h"
 #include "preload/sites/unwind.h"
 #include "preload/sites/writer.h"
@@ -57,7 +58,7 @@ static uint32_t add_build_id(const struct image *image)
 static uint32_t add_image(const struct image *image)
 {
     static char path[PATH_MAX];
-    const char *named = *image->path ? image->path : "/proc/self/exe";
+    const char *named = *image->path ? image->path : PATH_OWN("/exe");
     struct journal_image record = {writer_add_text(realpath(named, path) ? path : image->path),
                                    add_build_id(image)};
     return writer_add(JOURNAL_IMAGE, &record, sizeof(record));

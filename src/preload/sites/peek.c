@@ -1,10 +1,12 @@
 #include "preload/sites/peek.h"
 
+#include "common/path.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 /* No system has smaller pages. */
@@ -12,20 +14,26 @@
 #define KEPT_PAGES 16
 
 static __thread struct {
-    pid_t id;
-    bool is_main;
+    bool is_known, is_main;
     uintptr_t stack_low, stack_high;
 } thread __attribute__((tls_model("initial-exec")));
 
 static uintptr_t used_low, used_high;
 static uintptr_t page_starts[KEPT_PAGES];
 static char pages[KEPT_PAGES][PAGE];
+
+/*
+ * The process's memory as a file, since sandboxes may kill for process_vm_readv. It is open during
+ * one stack at most, and so the program and its children never find it. The calls are raw because
+ * libc's are points of cancellation.
+ */
+static int memory = -1;
 static bool is_forbidden;
 
 static void learn_thread(void)
 {
-    thread.id = (pid_t)syscall(SYS_gettid);
-    thread.is_main = thread.id == getpid();
+    thread.is_known = true;
+    thread.is_main = syscall(SYS_gettid) == getpid();
     pthread_attr_t attributes;
     void *low;
     size_t size;
@@ -40,12 +48,25 @@ static void learn_thread(void)
 
 void peek_begin(void)
 {
-    if (!thread.id)
+    if (!thread.is_known)
         learn_thread();
     /* A fiber or a signal handler may run on a stack of its own. */
     used_low = (uintptr_t)__builtin_frame_address(0);
     used_high = used_low >= thread.stack_low ? thread.stack_high : 0;
     memset(page_starts, 0, sizeof(page_starts));
+}
+
+void peek_end(void)
+{
+    if (memory >= 0)
+        syscall(SYS_close, memory);
+    memory = -1;
+    is_forbidden = false;
+}
+
+bool peek_is_forbidden(void)
+{
+    return is_forbidden;
 }
 
 bool peek_is_on_stack(uintptr_t address, size_t size)
@@ -65,9 +86,11 @@ static const char *load_page(uintptr_t start)
     if (!start || is_forbidden)
         return NULL;
     if (page_starts[slot] != start) {
-        ssize_t copied = process_vm_readv(thread.id, &(struct iovec){pages[slot], PAGE}, 1,
-                                          &(struct iovec){(void *)start, PAGE}, 1, 0);
-        is_forbidden = copied < 0 && errno != EFAULT && errno != ENOMEM;
+        if (memory < 0)
+            memory = (int)syscall(SYS_openat, AT_FDCWD, PATH_OWN("/mem"), O_RDONLY | O_CLOEXEC);
+        long copied = syscall(SYS_pread64, memory, pages[slot], PAGE, start);
+        /* Those two mean a bad address. */
+        is_forbidden = copied < 0 && errno != EIO && errno != EINVAL;
         page_starts[slot] = copied == PAGE ? start : 0;
     }
     return page_starts[slot] ? pages[slot] : NULL;
@@ -96,9 +119,4 @@ uintptr_t peek_word(uintptr_t address)
     if (address % sizeof(word) == 0 && peek_is_on_stack(address, sizeof(word)))
         return *(const uintptr_t *)address;
     return peek(&word, address, sizeof(word)) ? word : 0;
-}
-
-bool peek_is_forbidden(void)
-{
-    return is_forbidden;
 }

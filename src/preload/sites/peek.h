@@ -3,8 +3,9 @@
 
 #include "common/base.h"
 
-/* Before each stack is recorded. */
+/* Around the recording of each stack. */
 void peek_begin(void);
+void peek_end(void);
 
 /* Whether the range lies in the part of this thread's stack that is in use. */
 bool peek_is_on_stack(uintptr_t address, size_t size);
@@ -17,5 +18,5 @@ bool peek(void *copy, uintptr_t address, size_t size);
 /* Zero if it fails. */
 uintptr_t peek_word(uintptr_t address);
 
-/* Whether the system has refused that call. */
+/* Whether the system has refused that call, since peek_begin. */
 bool peek_is_forbidden(void);

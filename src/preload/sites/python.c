@@ -103,13 +103,13 @@ bool python_walk(struct walk *walk)
     uintptr_t state = interpreter.state;
     if (!state)
         return interpreter.is_running;
-    /* The first read finds out whether the system allows it. */
-    bool may_peek = (interpreter.is_proven || peek(&(char){0}, state, 1)) && !peek_is_forbidden();
-    if (!may_peek && !peek_is_main_thread()) {
+    bool is_risky = !interpreter.is_proven || !peek_is_main_thread();
+    bool peeks = is_risky && peek(&(char){0}, state, 1);
+    if (!peeks && !peek_is_main_thread()) {
         writer_journal->gaps |= peek_is_forbidden() ? JOURNAL_UNREAD_PYTHON : 0;
         return false;
     }
-    read_places(walk, state, may_peek && !(interpreter.is_proven && peek_is_main_thread()));
+    read_places(walk, state, peeks);
     /* What was copied may have been freed before, but only if finalization has begun. */
     bool makes_sense = !interpreter.is_finalizing() && name_places(walk);
     if (makes_sense && !interpreter.is_finalizing()) {

@@ -105,6 +105,7 @@ uint32_t stack_record(const char *call, uint32_t flags)
         native_forget();
     native_walk(&native);
     bool lacks_python = python_walk(&python) && python.count == 0;
+    peek_end();
     joined.site.flags = flags | (lacks_python ? JOURNAL_LACKS_PYTHON : 0);
     joined.site.frame_count = 0;
     push(named_frame(call));
