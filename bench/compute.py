@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.handover import has_torch
+from bench.handover import NO_TORCH, has_torch
 from bench.rig import Part, Rig, Tenant
 from bench.table import Row, Target, at_least_times, at_most_times, within
 from tests.harness import BUILD, PROGRAMS, Json
@@ -40,13 +40,11 @@ PAIRS = {
     "answers": Pair("Answers of 10 ms", ANSWERS, PRODUCTS, 1.15),
     "tokens": Pair("Answers of 8 tokens", TOKENS, PRODUCTS, 1.2),
     "graphs": Pair("Answers of 10 ms, graphs of 3 ms", ANSWERS, GRAPHS, 1.2),
-    "torch": Pair(
-        "PyTorch answers",
-        ANSWERS,
-        PRODUCTS,
-        1.15,
-        (sys.executable, Path(__file__).with_name("torch_compute.py")),
-    ),
+}
+TORCH = sys.executable, Path(__file__).with_name("torch_compute.py")
+TORCH_PAIRS = {
+    "model": Pair("A language model's answers", ANSWERS, PRODUCTS, 1.15, (*TORCH, "model")),
+    "products": Pair("Answers of large products", ANSWERS, PRODUCTS, 1.15, (*TORCH, "products")),
 }
 CAPS = 10, 30, 70
 CAPPED = {"kernels of 50 us": ("train", 50, 20), "kernels of 50 ms": ("train", 50_000, 1)}
@@ -81,10 +79,10 @@ def rate_alone(rig: Rig, load: Tenant, command: Sequence[object]) -> float:
     return alone
 
 
-def serve(rig: Rig, server: Tenant, pair: Pair, seconds: float) -> Json:
+def serve(rig: Rig, server: Tenant, pair: Pair, seconds: float, busy: float = BUSY) -> Json:
     each = math.prod(pair.answer)
-    requests = math.ceil(rig.plan.duration(seconds) * 1e6 * BUSY / each)
-    return server.ask("serve", *pair.answer, requests, round(each * (1 - BUSY) / BUSY))
+    requests = math.ceil(rig.plan.duration(seconds) * 1e6 * busy / each)
+    return server.ask("serve", *pair.answer, requests, round(each * (1 - busy) / busy))
 
 
 def measure_pair(rig: Rig, pair: Pair, managed: bool) -> Json:
@@ -97,6 +95,7 @@ def measure_pair(rig: Rig, pair: Pair, managed: bool) -> Json:
     figures: Json = {"beside_idle": rate_alone(rig, training, pair.training)}
     if not managed:
         figures["alone"] = serve(rig, server, pair, 4)["latencies"]
+        figures["flat_out"] = serve(rig, server, pair, 2, busy=1)["latencies"]
     training.ask(*pair.training)
     time.sleep(rig.plan.seconds(0.5))
     before = training.ask("progress")
@@ -107,12 +106,15 @@ def measure_pair(rig: Rig, pair: Pair, managed: bool) -> Json:
     return figures
 
 
-def measure_priority(rig: Rig) -> Json:
+def measure_pairs(rig: Rig, pairs: dict[str, Pair] = PAIRS) -> Json:
     return {
         name: {"native": measure_pair(rig, pair, False), "cotenant": measure_pair(rig, pair, True)}
-        for name, pair in PAIRS.items()
-        if name != "torch" or has_torch(rig)
+        for name, pair in pairs.items()
     }
+
+
+def measure_torch_pairs(rig: Rig) -> Json:
+    return measure_pairs(rig, TORCH_PAIRS) if has_torch(rig) else NO_TORCH
 
 
 def pair_rows(pair: Pair, native: Json, managed: Json) -> list[Row]:
@@ -127,7 +129,9 @@ def pair_rows(pair: Pair, native: Json, managed: Json) -> list[Row]:
     part, native_part = part_of_the_rest(managed), part_of_the_rest(native)
     most = Target(">= 90 %", lambda figure, _: figure >= 90, needs_baseline=False)
     idle = managed["beside_idle"]
+    flat_out = percentile(native["flat_out"], 0.99)
     return [
+        Row(f"{work}, alone but with no pauses: p99", flat_out, alone, "alone"),
         Row(f"{work}, beside a training, {without}: p99", native_tail, alone, "alone"),
         Row(f"{work}, high beside low: p99", tail, alone, "alone", at_most_times(pair.target)),
         Row("  the training's part of the rest", 100 * part, 100 * native_part, without, most, "%"),
@@ -138,7 +142,7 @@ def pair_rows(pair: Pair, native: Json, managed: Json) -> list[Row]:
 def priority_rows(figures: Json, _: Json) -> list[Row]:
     return [
         row
-        for name, pair in PAIRS.items()
+        for name, pair in (PAIRS | TORCH_PAIRS).items()
         if name in figures
         for row in pair_rows(pair, figures[name]["native"], figures[name]["cotenant"])
     ]
@@ -222,6 +226,9 @@ def user_rows(figures: Json, _: Json) -> list[Row]:
     ]
 
 
-PRIORITY = Part("A server beside a training that fits", measure_priority, priority_rows)
+PRIORITY = Part("A server beside a training that fits", measure_pairs, priority_rows)
+TORCH_PRIORITY = Part(
+    "A PyTorch server beside a training that fits", measure_torch_pairs, priority_rows
+)
 CAPPING = Part("Caps on compute", measure_caps, cap_rows)
 USERS = Part("Two users' compute", measure_users, user_rows)

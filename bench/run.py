@@ -60,6 +60,7 @@ PARTS = {
     "server": turns.SERVER,
     "shares": turns.SHARING,
     "priority": compute.PRIORITY,
+    "priority-torch": compute.TORCH_PRIORITY,
     "caps": compute.CAPPING,
     "users": compute.USERS,
     "spill": spill.SPILL,

@@ -1,20 +1,27 @@
 """The commands of tests/system/compute_load.c that the benchmark uses, with bf16 matrix products.
 
-On an H100 the training's take about 0.4 ms, and 50 of the server's about 10 ms.
+On an H100 the training's take about 0.4 ms. An answer takes about 10 ms: it is 50 smaller products,
+or one pass of a language model of 8 GiB with random weights.
+
+Usage: torch_compute.py products|model
 """
 
+import functools
+import gc
 import importlib
 import json
 import random
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 torch = importlib.import_module("torch")
 
 TRAINING_WIDTH, SERVER_WIDTH = 5120, 4096
-PRODUCTS_AHEAD = 50
+PRODUCTS_AHEAD = PRODUCTS_AN_ANSWER = 50
+MODEL_BYTES, PROMPT_TOKENS = 8 << 30, 32
 
 
 def square(width: int) -> Any:
@@ -35,15 +42,26 @@ class Training(threading.Thread):
             self.progress = {"work": self.progress["work"] + 1, "at": time.monotonic()}
 
 
-def serve(matrix: Any, products: int, tokens: int, requests: int, pause: int) -> dict[str, Any]:
+@functools.cache
+def answerer() -> Callable[[], object]:
+    if sys.argv[1] == "products":
+        matrix = square(SERVER_WIDTH)
+        product = torch.empty_like(matrix)
+        return lambda: [torch.mm(matrix, matrix, out=product) for _ in range(PRODUCTS_AN_ANSWER)]
+    network = importlib.import_module("torch_model").Server(MODEL_BYTES).network
+    prompt = torch.arange(PROMPT_TOKENS, device="cuda")[None]
+    gc.freeze()  # a full collection would be the slowest answer
+    return lambda: network(prompt, use_cache=False)
+
+
+def serve(requests: int, pause: int) -> dict[str, Any]:
+    answer = answerer()
     draws, latencies, began = random.Random(1), [], time.monotonic()
     for _ in range(requests):
         time.sleep(draws.uniform(0, 2 * pause / 1e6))
         asked = time.monotonic()
-        for _ in range(tokens):
-            for _ in range(products):
-                matrix @ matrix
-            torch.cuda.synchronize()
+        answer()
+        torch.cuda.synchronize()
         latencies.append(time.monotonic() - asked)
     return {"latencies": latencies, "spent": time.monotonic() - began}
 
@@ -63,7 +81,7 @@ def main() -> None:
         elif verb == "progress":
             answer = training.progress
         else:
-            answer = serve(matrix, *map(int, numbers[1:]))
+            answer = serve(*map(int, numbers[-2:]))
         print(json.dumps({**answer, "status": 0}), flush=True)
     training.running = False
 
