@@ -3,8 +3,8 @@
  *
  * Those that outlast a call belong to threads that have left the program's table of descriptors.
  * A socket may have to lie in that table all the same: for the length of a call, or in a sandbox
- * that gives no other. Its inode is never reused, so asking before each use keeps us out of the
- * program's files.
+ * that gives no other. So does the file through which a profile reads memory. Their inodes are
+ * never reused, so asking before each use keeps us out of the program's files.
  */
 #pragma once
 
@@ -27,7 +27,7 @@ struct descriptor {
     uint64_t device, inode;
 };
 
-/* Takes ownership of the socket `number`, which may be -1, and moves it clear of the standard
+/* Takes ownership of `number`, which may be -1, and moves it clear of the standard
  * three. */
 struct descriptor descriptor_adopt(int number);
 

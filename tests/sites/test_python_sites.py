@@ -83,6 +83,11 @@ def test_every_shape_of_stack_is_read_as_the_interpreter_reads_it(machine, versi
     check_shapes(machine, python(version))
 
 
+def test_the_programs_descriptors_are_left_alone(machine):
+    profile = siting.run(machine, sys.executable, SCRIPTS / "descriptors.py")
+    assert any("afterwards" in functions(site) for site in sites_of(profile))
+
+
 def test_a_sandbox_that_kills_for_reading_another_process_changes_nothing(machine):
     check_stacks(machine, sys.executable, SCRIPTS / "sandbox.py", "process_vm_readv", "kill")
 

@@ -1,6 +1,7 @@
 #include "preload/sites/peek.h"
 
 #include "common/path.h"
+#include "preload/descriptor.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,11 +24,11 @@ static uintptr_t page_starts[KEPT_PAGES];
 static char pages[KEPT_PAGES][PAGE];
 
 /*
- * The process's memory as a file, since sandboxes may kill for process_vm_readv. It is open during
- * one stack at most, and so the program and its children never find it. The calls are raw because
- * libc's are points of cancellation.
+ * The process's memory as a file, since sandboxes may kill for process_vm_readv. It stays open: to
+ * open and close it at each stack would race with a program that reuses numbers.
  */
-static int memory = -1;
+static struct descriptor memory;
+static int memory_number; /* -1 until it has been checked for this stack */
 static bool is_forbidden;
 
 static void learn_thread(void)
@@ -54,14 +55,27 @@ void peek_begin(void)
     used_low = (uintptr_t)__builtin_frame_address(0);
     used_high = used_low >= thread.stack_low ? thread.stack_high : 0;
     memset(page_starts, 0, sizeof(page_starts));
+    memory_number = -1;
+    is_forbidden = false;
 }
 
-void peek_end(void)
+static int open_memory(void)
 {
-    if (memory >= 0)
-        syscall(SYS_close, memory);
-    memory = -1;
-    is_forbidden = false;
+    int number = descriptor_number(&memory);
+    if (number >= 0)
+        return number;
+    memory = descriptor_adopt(open(PATH_OWN("/mem"), O_RDONLY | O_CLOEXEC));
+    return descriptor_number(&memory);
+}
+
+void peek_start(void)
+{
+    open_memory();
+}
+
+void peek_stop(void)
+{
+    descriptor_close(&memory);
 }
 
 bool peek_is_forbidden(void)
@@ -86,9 +100,9 @@ static const char *load_page(uintptr_t start)
     if (!start || is_forbidden)
         return NULL;
     if (page_starts[slot] != start) {
-        if (memory < 0)
-            memory = (int)syscall(SYS_openat, AT_FDCWD, PATH_OWN("/mem"), O_RDONLY | O_CLOEXEC);
-        long copied = syscall(SYS_pread64, memory, pages[slot], PAGE, start);
+        if (memory_number < 0)
+            memory_number = open_memory();
+        ssize_t copied = pread(memory_number, pages[slot], PAGE, (off_t)start);
         /* Those two mean a bad address. */
         is_forbidden = copied < 0 && errno != EIO && errno != EINVAL;
         page_starts[slot] = copied == PAGE ? start : 0;

@@ -3,9 +3,13 @@
 
 #include "common/base.h"
 
-/* Around the recording of each stack. */
+/* Before the first stack; and in a forked child, which must not keep the means to read its parent.
+ */
+void peek_start(void);
+void peek_stop(void);
+
+/* Before each stack is recorded. */
 void peek_begin(void);
-void peek_end(void);
 
 /* Whether the range lies in the part of this thread's stack that is in use. */
 bool peek_is_on_stack(uintptr_t address, size_t size);

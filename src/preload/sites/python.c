@@ -116,7 +116,7 @@ bool python_walk(struct walk *walk)
         interpreter.is_proven |= walk->count > 0;
         return true;
     }
-    if (!interpreter.is_proven && !interpreter.is_finalizing())
+    if (!interpreter.is_proven && !interpreter.is_finalizing() && !(peeks && peek_is_forbidden()))
         interpreter_give_up();
     walk->count = walk->is_cut = 0;
     return false;

@@ -36,6 +36,7 @@ static void after_fork(void)
 static void after_fork_in_child(void)
 {
     after_fork();
+    peek_stop();
     writer_journal = NULL;
 }
 
@@ -43,6 +44,7 @@ bool stack_start(const char *job_id)
 {
     if (!writer_open(job_id))
         return false;
+    peek_start();
     pthread_atfork(before_fork, after_fork, after_fork_in_child);
     return true;
 }
@@ -105,7 +107,6 @@ uint32_t stack_record(const char *call, uint32_t flags)
         native_forget();
     native_walk(&native);
     bool lacks_python = python_walk(&python) && python.count == 0;
-    peek_end();
     joined.site.flags = flags | (lacks_python ? JOURNAL_LACKS_PYTHON : 0);
     joined.site.frame_count = 0;
     push(named_frame(call));
