@@ -1,6 +1,7 @@
 add_driver_program(workload workload.c)
 add_driver_program(races races.c)
 add_driver_program(compute_load compute_load.c)
+add_driver_program(paced paced.c)
 add_driver_program(hooked hooked.c)
 
 add_library(mock_directory MODULE mock_directory.c)

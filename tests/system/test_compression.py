@@ -219,6 +219,16 @@ def test_a_new_context_decodes_what_the_old_one_coded(any_machine, tmp_path, cha
             buffer.write({1: "c"})
 
 
+def test_a_newer_context_need_not_load_the_codec(machine, tmp_path):
+    """The program loads two modules itself, and the first eviction two more."""
+    tenant = machine.workload(env={"COTENANT_SIM_FAIL": "cuModuleLoadData:5+:2"})
+    buffers = [Buffer(tenant, tmp_path, "wc", seed, "handle") for seed in range(3)]
+    assert evict(machine, tenant)["saved_compressed"] > 0
+    tenant.ask("another")
+    for buffer in buffers:
+        buffer.check()
+
+
 def test_a_block_with_coded_copies_is_merged(simulate, tmp_path):
     machine = simulate(memory="64M")
     tenant = machine.workload()

@@ -130,6 +130,29 @@ def test_a_signal_handler_may_exit_while_its_thread_waits(machine, how):
     assert child.finish().stdout.split() == ["paused", "intact"]
 
 
+def paced(machine, case):
+    machine.workload()
+    how = {"cotenant": True, "options": ["--priority", "low"], "env": exits_from_a_handler(machine)}
+    return machine.spawn(PROGRAMS / "paced", case, **how)
+
+
+@pytest.mark.parametrize("case", ["context_awaits_launch", "context_ends_among_waiters"])
+def test_pacing_does_not_hold_up_the_end_of_a_context(machine, case):
+    paced(machine, case).finish()
+
+
+@signals_a_wait
+def test_a_signal_handler_may_save_results_while_its_thread_is_paced(machine):
+    child = paced(machine, "exit_during_a_wait")
+    child.read_line()
+    time.sleep(0.2)
+    child.signal(signal.SIGTERM)
+    assert child.read_line() == "ending"
+    machine.cli("evict", child.pid)
+    child.send("")
+    assert child.finish().stdout.split()[2:] == ["0", "intact"]
+
+
 @pytest.mark.parametrize("call", ["cuMemCreate", "cuMemSetAccess", "cuMemRelease", "cuMemUnmap"])
 @pytest.mark.parametrize("count", [20, 21])
 def test_a_signal_handler_may_exit_from_inside_the_library(machine, call, count):

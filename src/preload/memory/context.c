@@ -15,6 +15,14 @@ void context_keep(void)
     pthread_rwlock_rdlock(&lifetime);
 }
 
+bool context_try_keep(void)
+{
+    thread_locks++;
+    bool kept = pthread_rwlock_tryrdlock(&lifetime) == 0;
+    thread_locks -= !kept;
+    return kept;
+}
+
 void context_keep_none(void)
 {
     thread_locks++;
@@ -149,10 +157,11 @@ struct context *context_current(void)
 
 struct context *context_any_on(int gpu)
 {
-    struct context *context = first;
-    while (context && context->heap.gpu != gpu)
-        context = context->next;
-    return context;
+    struct context *found = NULL;
+    for (struct context *context = first; context; context = context->next)
+        if (context->heap.gpu == gpu && (!found || (context->coder && !found->coder)))
+            found = context;
+    return found;
 }
 
 CUresult context_for_copies(int gpu, struct context **context)

@@ -47,12 +47,16 @@ struct context {
  * for the program's work. Taken before the memory lock.
  */
 void context_keep(void);
+/* For a launch: a context's end waits for its kernels, and one of them may wait for that launch. */
+bool context_try_keep(void);
 void context_keep_none(void); /* for whoever destroys one */
 void context_let_go(void);
 
 struct context *context_first(void);
 struct context *context_find(CUcontext handle);
 struct context *context_primary(int gpu);
+
+/* One that has the codec if there is any, since a full card may have no room to load it again. */
 struct context *context_any_on(int gpu);
 
 /* NULL if the host is out of memory. */

@@ -6,6 +6,7 @@
 #include "preload/residency/drain.h"
 #include "preload/tenant/contenders.h"
 #include "preload/tenant/gate.h"
+#include "preload/thread.h"
 
 #include <stdlib.h>
 
@@ -20,7 +21,7 @@ static bool can_mark(void)
     return false;
 }
 
-struct flight *flight_current(void)
+static struct flight *find_or_make(void)
 {
     CUcontext handle = NULL;
     DRIVER(cuCtxGetCurrent)(&handle);
@@ -36,6 +37,24 @@ struct flight *flight_current(void)
     if (!atomic_compare_exchange_strong(&context->flight, &none, flight))
         free(flight);
     return context->flight;
+}
+
+struct flight *flight_take(void)
+{
+    if (!context_try_keep())
+        return NULL;
+    struct flight *flight = find_or_make();
+    if (flight)
+        thread_lock(&flight->lock);
+    else
+        context_let_go();
+    return flight;
+}
+
+void flight_let_go(struct flight *flight)
+{
+    thread_unlock(&flight->lock);
+    context_let_go();
 }
 
 static bool mark(CUcontext context, CUevent *event)

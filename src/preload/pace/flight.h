@@ -1,6 +1,6 @@
 /*
  * A context's work in flight: its batches, and the driver's events that mark them. What is learnt
- * here goes onto the tenant's beacon. The caller keeps the context alive, inside the context gate.
+ * here goes onto the tenant's beacon. The caller is inside the context gate.
  * Whoever marks or asks must have borrowed its thread, or it could ruin a capture.
  */
 #pragma once
@@ -20,10 +20,15 @@ struct flight {
     struct batches batches;
 };
 
-/* That of the thread's current context, made at first use. NULL if work there cannot be marked. */
-struct flight *flight_current(void);
+/*
+ * Locks that of the thread's current context, and keeps the context alive. It is made at first use.
+ * NULL if work there cannot be marked, or while any context is ending.
+ */
+struct flight *flight_take(void);
 
 /* All that follows needs the flight's lock. */
+
+void flight_let_go(struct flight *flight);
 
 /* Marks the open batch, if there is one and a mark is free. */
 void flight_close(struct flight *flight);

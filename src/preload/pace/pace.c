@@ -10,6 +10,7 @@
 #include "preload/thread.h"
 
 #include <sched.h>
+#include <signal.h>
 
 /* A short batch would end, and leave the GPU idle, within the shortest sleep. */
 #define SPIN_TIME MILLISECOND
@@ -108,50 +109,80 @@ static void pause_briefly(uint64_t waited, enum batch_size batch)
         crowded_until = before + min_u64(16 * lost, CROWDED_TIME);
 }
 
-/* With the flight's lock, which it lets go while it waits. */
-static void await_room(struct flight *flight, uint32_t kind, struct duty duty)
+/* Asks the driver whether there is room now. `since` is when a batch was last seen to end. */
+static bool find_room(struct flight *flight, uint32_t kind, struct duty duty, uint64_t *since)
 {
     struct driver_thread before = driver_borrow_thread();
-    uint64_t start = clock_now(), since = start;
-    for (flight_close(flight); !may_go(flight, kind, duty, clock_now()); flight_close(flight)) {
+    bool found;
+    for (flight_close(flight); !(found = may_go(flight, kind, duty, clock_now()));
+         flight_close(flight)) {
         unsigned pending = flight->batches.pending;
         flight_poll(flight, false);
         uint64_t now = clock_now();
         flight_show(flight, now);
         if (flight->batches.pending < pending)
-            since = now;
-        else if (now - since >= LONGEST_HOLD)
+            *since = now;
+        else if (now - *since >= LONGEST_HOLD)
             rest(flight, now);
-        /* Other threads may keep adding work. */
-        if (now - start >= (BATCHES_MARKED + 1) * LONGEST_HOLD || exit_has_begun())
+        else
             break;
-        if (since == now)
-            continue;
-        thread_unlock(&flight->lock);
-        pause_briefly(now - since, duty.batch);
-        thread_lock(&flight->lock);
     }
     driver_return_thread(before);
+    return found;
 }
 
-/* Returns whether the context has nothing in flight. */
-static bool bound_queue(uint32_t kind, struct duty duty)
+enum room {
+    NO_ROOM,
+    ROOM,
+    NOTHING_IN_FLIGHT,
+};
+
+static enum room look(uint32_t kind, struct duty duty, uint64_t *since)
 {
     if (gate_is_closed() || !context_gate_try_enter())
-        return true;
-    context_keep();
-    struct flight *flight = flight_current();
-    bool idle = true;
+        return ROOM;
+    enum room room = ROOM;
+    struct flight *flight = flight_take();
     if (flight) {
-        thread_lock(&flight->lock);
-        if (!may_go(flight, kind, duty, clock_now()))
-            await_room(flight, kind, duty);
-        idle = batches_are_idle(&flight->batches);
-        thread_unlock(&flight->lock);
+        if (!may_go(flight, kind, duty, clock_now()) && !find_room(flight, kind, duty, since))
+            room = NO_ROOM;
+        else if (batches_are_idle(&flight->batches))
+            room = NOTHING_IN_FLIGHT;
+        flight_let_go(flight);
     }
-    context_let_go();
     context_gate_leave();
-    return idle;
+    return room;
+}
+
+/*
+ * A paced thread is mostly in this wait, and a handler that saves the program's results needs it to
+ * have no lock. Other signals are not deferred: the driver may block, and they may stop the world.
+ */
+static enum room look_undisturbed(uint32_t kind, struct duty duty, uint64_t *since)
+{
+    static const int endings[] = {SIGTERM, SIGINT, SIGHUP};
+    sigset_t deferred, before;
+    sigemptyset(&deferred);
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        sigaddset(&deferred, endings[i]);
+    pthread_sigmask(SIG_BLOCK, &deferred, &before);
+    enum room room = look(kind, duty, since);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return room;
+}
+
+/* It pauses with no lock and inside no gate. Returns whether the context has nothing in flight. */
+static bool bound_queue(uint32_t kind, struct duty duty)
+{
+    uint64_t start = clock_now(), since = start;
+    /* Other threads may keep adding work. */
+    uint64_t end = start + (BATCHES_MARKED + 1) * LONGEST_HOLD;
+    enum room room = look(kind, duty, &since);
+    while (room == NO_ROOM && clock_now() < end && !exit_has_begun()) {
+        pause_briefly(clock_now() - since, duty.batch);
+        room = look_undisturbed(kind, duty, &since);
+    }
+    return room == NOTHING_IN_FLIGHT;
 }
 
 /* Says whether to go on waiting. `until` is the waiter's own, and starts as NEVER. */
@@ -221,22 +252,16 @@ void pace_hold(enum entry entry, const long words[16])
 int pace_begin(enum entry entry, const long words[16])
 {
     uint32_t kind = gate_depth == 1 ? paced_kind(entry, words) : 0;
-    if (!kind)
+    struct flight *flight = kind ? flight_take() : NULL;
+    if (!flight)
         return PACE_NO_TICKET;
-    context_keep();
-    struct flight *flight = flight_current();
-    int gpu = flight ? flight->gpu : PACE_NO_TICKET;
-    if (flight) {
-        enum batch_size batch = duty_on(gpu).batch;
-        thread_lock(&flight->lock);
-        watcher_enter_call(gpu);
-        flight->last_call = clock_now();
-        batches_add(&flight->batches, kind, batch, flight->last_call);
-        flight_show(flight, flight->last_call);
-        thread_unlock(&flight->lock);
-    }
-    context_let_go();
-    if (flight && (gate.attention & GATE_CONTENDING))
+    int gpu = flight->gpu;
+    watcher_enter_call(gpu);
+    flight->last_call = clock_now();
+    batches_add(&flight->batches, kind, duty_on(gpu).batch, flight->last_call);
+    flight_show(flight, flight->last_call);
+    flight_let_go(flight);
+    if (gate.attention & GATE_CONTENDING)
         watcher_wake();
     return gpu;
 }
@@ -265,18 +290,13 @@ void pace_note_wait(bool is_over)
     if (gate_depth > 0 || gate_is_closed() || exit_has_begun() || DRIVER(cuCtxGetDevice)(&gpu))
         return;
     struct duty duty = duty_on(gpu);
-    if (!duty.batch)
+    struct flight *flight = duty.batch ? flight_take() : NULL;
+    if (!flight)
         return;
-    context_keep();
-    struct flight *flight = flight_current();
-    if (flight) {
-        thread_lock(&flight->lock);
-        /* A first timeout is mostly from a long queue, which is gone now, and would grow again. */
-        if (is_over && flight->last_rest == FIRST_REST)
-            flight->rests_until = min_u64(flight->rests_until, clock_now());
-        if (duty.metered && !batches_are_idle(&flight->batches))
-            measure_wait(flight, is_over);
-        thread_unlock(&flight->lock);
-    }
-    context_let_go();
+    /* A first timeout is mostly from a long queue, which is gone now, and would grow again. */
+    if (is_over && flight->last_rest == FIRST_REST)
+        flight->rests_until = min_u64(flight->rests_until, clock_now());
+    if (duty.metered && !batches_are_idle(&flight->batches))
+        measure_wait(flight, is_over);
+    flight_let_go(flight);
 }
