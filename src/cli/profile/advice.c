@@ -309,7 +309,7 @@ static void advise_leaks(json_t *list, const struct record *record, const struct
     struct units_text where = on_gpu(record, card);
     for (size_t i = 0; i < verdict->leak_count; i++) {
         const struct growth *leak = &verdict->leaks[i];
-        SAY(list, "It leaks %s%s%s%s. That is %s so far, and it was still growing at the end.",
+        SAY(list, "It leaks %s%s%s%s. That came to %s, and it did not level off.",
             units_rate(leak->trend.rate).text, where.text, leak->place ? " at " : "",
             label_of(leak->place), SIZE(leak->trend.bytes));
     }
