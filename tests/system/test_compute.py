@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from containers import container
 from faults import User, await_figures, await_stop, finish, with_no_daemon_to_start
-from harness import COTENANT, MIB, PROGRAMS, threads
+from harness import COTENANT, LIBRARY, MIB, PROGRAMS, Workload, threads
 from loads import Load, parts, start_load
 from test_containers import docker_args
 from test_job_settings import meeting_ranks
@@ -337,3 +337,31 @@ def test_a_stopped_tenant_is_told_of_its_neighbours_when_it_continues(machine):
     server = busy_server(machine)
     low.child.signal(signal.SIGCONT)
     await_hold(machine, low, server)
+
+
+def test_a_newcomer_that_reads_two_messages_at_once_gets_its_beacon(machine):
+    """The first says that it has no duties yet, and the second brings descriptors."""
+
+    def begin(priority, **env):
+        env |= {"LD_PRELOAD": LIBRARY, "COTENANT_PRIORITY": priority}
+        tenant = Workload(machine.spawn(PROGRAMS / "workload", env=env), machine.timeout)
+        tenant.send("context", 0)
+        return tenant
+
+    daemon = machine.start_daemon()
+    server = begin("high", COTENANT_SIM_SIGNAL="cuDevicePrimaryCtxRetain:1:STOP")
+    await_stop(machine, server)
+    daemon.signal(signal.SIGSTOP)
+    low = begin("low")
+    machine.wait_until(lambda: len(threads(low.pid)) > 1, "its hello")
+    time.sleep(0.3)
+    low.child.signal(signal.SIGSTOP)
+    await_stop(machine, low)
+    daemon.signal(signal.SIGCONT)
+    time.sleep(0.3)
+    server.child.signal(signal.SIGCONT)
+    server.reply()
+    time.sleep(0.3)
+    low.child.signal(signal.SIGCONT)
+    low.reply()
+    machine.wait_until(lambda: beacons(low) == ["r--s", "rw-s"], "both beacons")

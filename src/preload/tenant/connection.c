@@ -111,6 +111,13 @@ static void let_go(struct connection *connection)
     free(connection);
 }
 
+/* One read can give the descriptors of the message after the one that is decoded next. */
+static bool brings_descriptors(const struct wire_message *message)
+{
+    return message->type == WIRE_COMPUTE &&
+           (message->as.compute.has_own_beacon || message->as.compute.neighbour_count > 0);
+}
+
 static void *read_messages(void *argument)
 {
     struct connection *connection = argument;
@@ -118,7 +125,7 @@ static void *read_messages(void *argument)
     while (reader_receive(&connection->reader, &message, NEVER)) {
         empty_welcomes = 0;
         owner->received(connection->number, &message, &connection->reader);
-        if (message.type == WIRE_COMPUTE)
+        if (brings_descriptors(&message))
             reader_close_descriptors(&connection->reader);
     }
     owner->received(connection->number, NULL, NULL);
