@@ -28,5 +28,6 @@ function(link_for_old_glibc target)
   link_stand_in(${target} pthread 0
     pthread_attr_getstack pthread_create pthread_detach pthread_getattr_np pthread_join
     pthread_mutex_timedlock pthread_mutex_trylock pthread_once
-    pthread_rwlock_rdlock pthread_rwlock_unlock pthread_rwlock_wrlock pthread_sigmask)
+    pthread_rwlock_rdlock pthread_rwlock_tryrdlock pthread_rwlock_unlock pthread_rwlock_wrlock
+    pthread_sigmask)
 endfunction()
