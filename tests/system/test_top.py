@@ -94,7 +94,8 @@ class StandIn(socketserver.ThreadingUnixStreamServer):
     def serve(self, tenants, gpus=1):
         cards = []
         for i in range(gpus):
-            held = GIB * sum(each["gpus"][0]["uuid"] == f"GPU-{i}" for each in tenants)
+            holdings = (each["gpus"][0] for each in tenants)
+            held = sum(each["resident_bytes"] for each in holdings if each["uuid"] == f"GPU-{i}")
             sizes = {"total": 80 * GIB, "tenant": held, "free": 80 * GIB - held}
             card = {"index": i, "uuid": f"GPU-{i}", "name": "Card"}
             cards.append(card | {f"{k}_bytes": v for k, v in sizes.items()})
@@ -111,8 +112,8 @@ def stand_in(machine):
     os.unlink(server.server_address)  # or the machine would end this process as its daemon
 
 
-def tenant(pid, job, state="running", gpu=0):
-    holding = {"uuid": f"GPU-{gpu}", "resident_bytes": GIB, "swapped_bytes": None}
+def tenant(pid, job, state="running", gpu=0, size=GIB):
+    holding = {"uuid": f"GPU-{gpu}", "resident_bytes": size, "swapped_bytes": None}
     names = {"job": job, "job_id": f"id-{pid}", "user": "ada", "priority": "normal"}
     return {"pid": pid, **names, "state": state, "waited_seconds": 0, "gpus": [holding]}
 
@@ -231,6 +232,16 @@ def test_savings_show_in_all_and_for_each_hand_over(machine, stand_in):
     top.shows(line, r"1 one +out +1 GiB +- +1 s +14 GiB$", r"2 two +2 outs .* 28 GiB$")
     assert line in machine.cli("status").stdout
     assert "Saved: 8 GiB blank" in machine.cli("status", "--match", "one").stdout
+
+
+def test_a_sliver_on_top_of_the_chart_hides_no_larger_tenant(machine, stand_in):
+    sizes = {"large": 73, "middle": 6, "sliver": 1}
+    stand_in.serve([tenant(i, job, size=sizes[job] * GIB) for i, job in enumerate(sizes, 1)])
+    top = Terminal(machine)
+    top.shows("80 GiB│.*[▁▂▃▄▅▆▇]", "3 sliver")
+    screen = top.tmux("capture-pane", "-p", "-e")
+    colour = re.findall(r"38;5;(\d+)m(?:\033\[\d+m)*middle", screen)[-1]
+    assert re.search(rf"80 GiB.*48;5;{colour}m", screen)
 
 
 def test_status_fits_80_columns(machine):

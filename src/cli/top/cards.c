@@ -65,7 +65,7 @@ static const char *partial(int eighths)
     return draw_glyph(unicode[eighths], ascii[eighths]);
 }
 
-/* `row` counts from the bottom. A cell shows two holders at most: the lowest and the highest. */
+/* `row` counts from the bottom. A cell shows two holders at most: the lowest, and one above it. */
 static void draw_chart_cell(struct area *area, const struct sample *sample, int row, int rows)
 {
     int holders[EIGHTHS], used = 0, lowest = 0;
@@ -79,7 +79,8 @@ static void draw_chart_cell(struct area *area, const struct sample *sample, int 
     if (used < EIGHTHS || rows == 1)
         draw_text(area, ink_of(most), partial(used || row ? used : 1));
     else if (lowest == EIGHTHS ||
-             !draw_blend(area, ink_of(holders[0]), ink_of(holders[EIGHTHS - 1]), partial(lowest)))
+             !draw_blend(area, ink_of(holders[0]), ink_of(holders[(lowest + EIGHTHS - 1) / 2]),
+                         partial(lowest)))
         draw_text(area, ink_of(most), solid(most));
 }
 
