@@ -43,7 +43,7 @@ PAIRS = {
 }
 TORCH = sys.executable, Path(__file__).with_name("torch_compute.py")
 TORCH_PAIRS = {
-    "model": Pair("A language model's answers", ANSWERS, PRODUCTS, 1.15, (*TORCH, "model")),
+    "weights": Pair("Answers that read weights", ANSWERS, PRODUCTS, 1.15, (*TORCH, "weights")),
     "products": Pair("Answers of large products", ANSWERS, PRODUCTS, 1.15, (*TORCH, "products")),
 }
 CAPS = 10, 30, 70
@@ -94,7 +94,8 @@ def measure_pair(rig: Rig, pair: Pair, managed: bool) -> Json:
     serve(rig, server, pair, 0.2)
     figures: Json = {"beside_idle": rate_alone(rig, training, pair.training)}
     if not managed:
-        figures["alone"] = serve(rig, server, pair, 4)["latencies"]
+        # As long as below: with fewer answers the p99 would be the slowest, and flatter the ratio.
+        figures["alone"] = serve(rig, server, pair, 8)["latencies"]
         figures["flat_out"] = serve(rig, server, pair, 2, busy=1)["latencies"]
     training.ask(*pair.training)
     time.sleep(rig.plan.seconds(0.5))

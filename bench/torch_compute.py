@@ -1,13 +1,12 @@
 """The commands of tests/system/compute_load.c that the benchmark uses, with bf16 matrix products.
 
-On an H100 the training's take about 0.4 ms. An answer takes about 10 ms: it is 50 smaller products,
-or one pass of a language model of 8 GiB with random weights.
+On an H100 the training's take about 0.4 ms. An answer takes about 10 ms. It is 50 smaller
+products, or it reads 4 GiB of weights several times for a small batch, as generating text does.
 
-Usage: torch_compute.py products|model
+Usage: torch_compute.py products|weights
 """
 
 import functools
-import gc
 import importlib
 import json
 import random
@@ -21,11 +20,15 @@ torch = importlib.import_module("torch")
 
 TRAINING_WIDTH, SERVER_WIDTH = 5120, 4096
 PRODUCTS_AHEAD = PRODUCTS_AN_ANSWER = 50
-MODEL_BYTES, PROMPT_TOKENS = 8 << 30, 32
+LAYERS, LAYER_SHAPE, BATCH, PASSES = 16, (8192, 16384), 32, 8
+
+
+def normal(rows: int, columns: int) -> Any:
+    return torch.randn(rows, columns, device="cuda", dtype=torch.bfloat16)
 
 
 def square(width: int) -> Any:
-    return torch.randn(width, width, device="cuda", dtype=torch.bfloat16)
+    return normal(width, width)
 
 
 class Training(threading.Thread):
@@ -48,10 +51,9 @@ def answerer() -> Callable[[], object]:
         matrix = square(SERVER_WIDTH)
         product = torch.empty_like(matrix)
         return lambda: [torch.mm(matrix, matrix, out=product) for _ in range(PRODUCTS_AN_ANSWER)]
-    network = importlib.import_module("torch_model").Server(MODEL_BYTES).network
-    prompt = torch.arange(PROMPT_TOKENS, device="cuda")[None]
-    gc.freeze()  # a full collection would be the slowest answer
-    return lambda: network(prompt, use_cache=False)
+    layers = [normal(*LAYER_SHAPE) for _ in range(LAYERS)] * PASSES
+    batch, result = normal(BATCH, LAYER_SHAPE[0]), normal(BATCH, LAYER_SHAPE[1])
+    return lambda: [torch.mm(batch, layer, out=result) for layer in layers]
 
 
 def serve(requests: int, pause: int) -> dict[str, Any]:
