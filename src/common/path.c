@@ -70,7 +70,9 @@ char *path_read(const char *path)
 bool path_has_thread_self(void)
 {
     static atomic_bool found;
-    return found || (found = access("/proc/thread-self", F_OK) == 0);
+    if (!found)
+        found = access("/proc/thread-self", F_OK) == 0;
+    return found;
 }
 
 char *path_read_of_process(pid_t pid, const char *name)
